@@ -10,6 +10,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
@@ -49,11 +50,12 @@ STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 def extension(name: str, source: str, flags: list[str], *macros: str) -> Extension:
     defined = [(macro, "1") for macro in (*macros, os.environ.get("FASTGMM_DEFINE")) if macro]
+    defined.append(("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"))
     return Extension(
         f"fastgmm._native.{name}",
         [f"cython/{source}.pyx"],
         depends=[*SOURCES, "setup.py"],
-        include_dirs=["cython"],
+        include_dirs=["cython", numpy.get_include()],
         extra_compile_args=list(flags),
         define_macros=defined + [("Py_LIMITED_API", "0x030B0000")] * STABLE_ABI,
         py_limited_api=STABLE_ABI,

@@ -241,12 +241,12 @@ def accumulate(Table table not None, components, Moments moments, bint hard, flo
     if table.source.has_holes:
         pack_precisions(&job.precisions, &model, arena)
 
-    weights, means, covariances = empty(K), empty((K, D)), None
+    weights, means, covariances = empty(K), empty(K, D), None
     result = Result(doubles(weights, K), doubles(means, K * D), NULL, NULL)
     if moments == DIAGONAL:
-        covariances = empty((K, D))
+        covariances = empty(K, D)
     elif moments != MEANS:
-        covariances = empty((K if moments == FULL else 1, D, D))
+        covariances = empty(K if moments == FULL else 1, D, D)
     if moments != MEANS:
         result.covariances = <double*>view_doubles(covariances).data
     if floor is not None:

@@ -2,7 +2,9 @@
 
 include "vector.pxi"
 include "memory.pxi"
+include "arrays.pxi"
 include "parallel.pxi"
+include "layouts.pxi"
 include "triangles.pxi"
 include "point.pxi"
 include "families.pxi"

@@ -69,7 +69,7 @@ cdef double* add_blocks(Task task, void* job, const Blocks* blocks, Waves* waves
     while waves.first_block < blocks.count:
         waves.n_blocks = min(wave, blocks.count - waves.first_block)
         run_tasks(task, job, waves.first_block, waves.first_block + waves.n_blocks, threads)
-        run_tasks(add_wave, waves, 0, n_pieces,
-                  all_or_one(LANES * 0.5 * n_totals * waves.n_blocks, n_pieces, threads))
+        run_between_passes(add_wave, waves, n_pieces, LANES * 0.5 * n_totals * waves.n_blocks,
+                           threads)
         waves.first_block += waves.n_blocks
     return waves.totals

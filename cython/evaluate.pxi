@@ -205,7 +205,8 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     if output == LABEL:
         job.out = indices(out, source.n_rows)
     else:
-        job.out = sized(view(out, sizeof(real), b"fd"), source.n_rows * width)
+        job.out = elements(out, np.NPY_FLOAT if REAL_BYTES == 4 else np.NPY_DOUBLE,
+                           source.n_rows * width)
 
     cdef index stride = tile_vectors(source, &model, MEANS)
     job.blocks = cut_blocks(source.n_rows, stride * LANES, scoring_cost(&model), threads)

@@ -58,10 +58,10 @@ def principal_axes(matrices):
 
     Jacobi's method is quick for small D, and stays accurate when the features' units differ widely.
     """
-    work, axes = matrices.copy(), empty(matrices.shape)
+    work, axes = copy_of(matrices), empty_like(matrices)
     cdef Array given = view_doubles(work)
     cdef index i, j, k, least, D = matrix_size(given)
-    variances = empty((given.length, D))
+    variances = empty(given.length, D)
     cdef double* values = doubles(variances, given.length * D)
     cdef double* basis = doubles(axes, given.size)
     memset(basis, 0, given.size * sizeof(double))

@@ -2,6 +2,7 @@
 
 include "vector.pxi"
 include "memory.pxi"
+include "arrays.pxi"
 include "parallel.pxi"
 include "table.pxi"
 include "blocks.pxi"

@@ -209,7 +209,7 @@ cdef class Assignments:
         cdef double* totals = add_blocks(reassign_block, &job, &job.blocks, &job.waves,
                                          K * (D + 2), arena)
 
-        weights, means = empty(K), empty((K, D))
+        weights, means = empty(K), empty(K, D)
         cdef double* weight = doubles(weights, K)
         cdef double* mean = doubles(means, K * D)
         cdef double* moves = <double*>arena.zeros(K, sizeof(double))

@@ -1,10 +1,7 @@
-# Scratch memory, and checked access to NumPy's.
+# Scratch memory.
 
 cimport cython
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-
-from numpy import empty
 
 cdef extern from *:
     """
@@ -48,42 +45,3 @@ cdef class Arena:
             block = self.newest
             self.newest = <void**>block[0]
             PyMem_Free(block)
-
-
-cdef struct Array:
-    void* data
-    index size, length  # elements in all, and along the first axis
-    int ndim
-
-
-cdef Array view(array, index item_bytes, bytes formats) except *:
-    """The memory of a C-contiguous array, valid for as long as the caller holds the array."""
-    cdef Py_buffer buffer
-    cdef Array result
-    PyObject_GetBuffer(array, &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
-    cdef bint suits = buffer.ndim > 0 and buffer.itemsize == item_bytes
-    suits = suits and buffer.format[0] in formats
-    if suits:
-        result = Array(buffer.buf, buffer.len // item_bytes, buffer.shape[0], buffer.ndim)
-    PyBuffer_Release(&buffer)
-    if not suits:
-        raise TypeError("The kernel was given an array of the wrong type.")
-    return result
-
-
-cdef void* sized(Array array, index size) except NULL:
-    if array.size != size:
-        raise ValueError(f"The kernel expected {size} values, and was given {array.size}.")
-    return array.data
-
-
-cdef Array view_doubles(array) except *:
-    return view(array, 8, b"d")
-
-
-cdef double* doubles(array, index size) except NULL:
-    return <double*>sized(view_doubles(array), size)
-
-
-cdef index* indices(array, index size) except NULL:
-    return <index*>sized(view(array, sizeof(index), b"ilq"), size)

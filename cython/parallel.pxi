@@ -31,11 +31,6 @@ cdef int useful_threads(double operations, index n_tasks, int allowed) noexcept:
     return <int>max(1.0, min(operations / share, <double>min(n_tasks, allowed)))
 
 
-cdef int all_or_one(double operations, index n_tasks, int allowed) noexcept:
-    """For a job between passes. A smaller team would end threads that the next pass needs."""
-    return allowed if useful_threads(operations, n_tasks, allowed) > 1 else 1
-
-
 @cython.final
 @cython.internal
 cdef class Portion:
@@ -85,3 +80,15 @@ cdef int run_tasks(Task task, void* job, index first, index stop, int threads) e
         portion.first, portion.stop, portion.threads = first, stop, threads
         run_on_threads(portion, threads)
     return PyErr_CheckSignals()
+
+
+cdef int run_between_passes(Task task, void* job, index n_tasks, double operations,
+                            int allowed) except -1:
+    """On all the threads or one: a smaller team would end threads that the next pass needs."""
+    cdef index number
+    if operations > LANES * 1e4:
+        return run_tasks(task, job, 0, n_tasks,
+                         allowed if useful_threads(operations, n_tasks, allowed) > 1 else 1)
+    for number in range(n_tasks):  # over sooner than another thread would give the GIL back
+        task(job, number, 0)
+    return 0

@@ -65,7 +65,8 @@ def displacement(before, after):
 def displaced(before, step):
     """Return the weights, means and precision factors to which the step leads."""
     cdef Point a = point_of(before.weights, before.means, before.factors)
-    weights, means, factors = before.weights.copy(), before.means.copy(), before.factors.copy()
+    weights, means = copy_of(before.weights), copy_of(before.means)
+    factors = copy_of(before.factors)
     cdef Point b = point_of(weights, means, factors)
     cdef index k, i, j, D = a.D, size = a.factor_size
     cdef const double* move = doubles(step, step_size(&a))
@@ -113,7 +114,7 @@ def dot(left, right):
 
 def quasi_newton(gradient, list history):
     """Return the L-BFGS direction, given (step, fall in gradient, their product), oldest first."""
-    direction = gradient.copy()
+    direction = copy_of(gradient)
     cdef index i, j, n = len(direction), depth = len(history)
     cdef double* out = doubles(direction, n)
     cdef Arena arena = Arena.__new__(Arena)

@@ -1,6 +1,6 @@
 # The user's rows, read in place, and the tile into which a few of them are transposed.
 
-from cpython.buffer cimport PyBUF_STRIDES
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport NAN, ldexp
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
@@ -67,7 +67,7 @@ cdef class Table:
         if weights is not None:
             source.weights = doubles(weights, source.n_rows)
         if order is not None:
-            source.order = <const uint16_t*>sized(view(order, 2, b"H"), source.n_rows)
+            source.order = <const uint16_t*>elements(order, np.NPY_UINT16, source.n_rows)
         self.keep_alive = weights, order
 
     def __dealloc__(self):

@@ -83,7 +83,7 @@ cdef struct Factoring:
     const double* covariances
     double* factors
     index D
-    double* scratch  # D a thread
+    double* scratch  # D a matrix
     char* failed
 
 
@@ -92,7 +92,7 @@ cdef void factor_matrix(void* address, index k, int thread) noexcept nogil:
     cdef double* factor = job.factors + k * job.D * job.D
     job.failed[k] = not cholesky(job.covariances + k * job.D * job.D, job.D, factor)
     if not job.failed[k]:
-        invert_triangle(factor, job.D, job.scratch + thread * job.D)
+        invert_triangle(factor, job.D, job.scratch + k * job.D)
 
 
 cdef index matrix_size(Array matrices) except -1:
@@ -101,15 +101,16 @@ cdef index matrix_size(Array matrices) except -1:
     return D
 
 
-def factorise(covariances, int threads):
+cpdef factorise(covariances, int threads):
     """Return the precision factors of C x D x D or C x D covariances, or None if one is singular.
 
     A matrix's factor U is upper triangular, with U U' its inverse.
     """
+    covariances = contiguous(covariances)
     cdef Array given = view_doubles(covariances)
     cdef Factoring job
     cdef index i
-    factors = empty(covariances.shape)
+    factors = empty_like(covariances)
     job.covariances, job.factors = <const double*>given.data, doubles(factors, given.size)
     if given.ndim < 3:
         for i in range(given.size):
@@ -119,10 +120,10 @@ def factorise(covariances, int threads):
         return factors
     cdef Arena arena = Arena.__new__(Arena)
     job.D = matrix_size(given)
-    threads = all_or_one(given.size * (job.D + 8.0 * LANES), given.length, threads)
-    job.scratch = <double*>arena.take(threads * job.D, sizeof(double))
+    job.scratch = <double*>arena.take(given.length * job.D, sizeof(double))
     job.failed = <char*>arena.take(given.length, 1)
-    run_tasks(factor_matrix, &job, 0, given.length, threads)
+    run_between_passes(factor_matrix, &job, given.length, given.size * (job.D + 8.0 * LANES),
+                       threads)
     for i in range(given.length):
         if job.failed[i]:
             return None
@@ -131,7 +132,7 @@ def factorise(covariances, int threads):
 
 def add_diagonal(covariances, diagonal):
     """Return C x D x D or C x D covariances with D values added to each diagonal."""
-    result = covariances.copy()
+    result = copy_of(covariances)
     cdef Array out = view_doubles(result), values = view_doubles(diagonal)
     cdef index k, j, D = values.size, size = D * D if out.ndim == 3 else D
     cdef double* entries = <double*>sized(out, out.length * size)
@@ -143,7 +144,7 @@ def add_diagonal(covariances, diagonal):
 
 def invert(triangles):
     """Return the inverses of C x D x D upper triangular matrices."""
-    inverses = triangles.copy()
+    inverses = copy_of(triangles)
     cdef Array out = view_doubles(inverses)
     cdef index k, D = matrix_size(out)
     cdef Arena arena = Arena.__new__(Arena)
@@ -158,7 +159,7 @@ def cross(lefts, rights):
     cdef Array given = view_doubles(lefts)
     cdef index _k, i, j, D = matrix_size(given)
     cdef bint symmetric = lefts is rights
-    products = empty(lefts.shape)
+    products = empty_like(lefts)
     cdef double* out = doubles(products, given.size)
     cdef const double* left = <const double*>given.data
     cdef const double* right = doubles(rights, given.size)

@@ -21,7 +21,7 @@ class SingularCovarianceError(ValueError):
 
 def factorise(covariances: np.ndarray, threads: int = 1) -> np.ndarray:
     """Precision factors: upper triangular U with U U' the inverse, or 1 / deviation."""
-    factors = algebra.factorise(np.ascontiguousarray(covariances), threads)
+    factors = algebra.factorise(covariances, threads)
     if factors is None:
         raise SingularCovarianceError
     return factors

@@ -8,6 +8,8 @@ import numpy as np
 
 from fastgmm._native import algebra
 
+scaled, pooled = algebra.scaled, algebra.pooled
+
 
 def diagonals(covariances: np.ndarray) -> np.ndarray:
     """A C x D (or C x 1) view of the diagonals."""
@@ -30,16 +32,6 @@ def for_each(covariances: np.ndarray, n_components: int) -> np.ndarray:
     if len(covariances) == n_components:
         return covariances
     return np.broadcast_to(covariances, (n_components, *covariances.shape[1:]))
-
-
-def scaled(covariances: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """Each covariance times its own number."""
-    return covariances * factors.reshape(-1, *[1] * (covariances.ndim - 1))
-
-
-def pooled(covariances: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted sum, as one shared covariance."""
-    return np.einsum("k,k...->...", weights, covariances)[None]
 
 
 def outer(

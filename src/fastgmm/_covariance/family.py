@@ -42,6 +42,11 @@ class Family:
         )
 
     @cached_property
+    def as_they_are(self) -> bool:
+        """Whether the covariances that a pass gathers are already the likeliest in the family."""
+        return self.size is sizing.unconstrained and self.frame is orientation.as_given
+
+    @cached_property
     def isotropic(self) -> bool:
         return self.frame is orientation.isotropic
 
@@ -49,6 +54,8 @@ class Family:
         self, own: np.ndarray, weights: np.ndarray, last: Components | None = None
     ) -> np.ndarray:
         """The likeliest covariances in the family, for components whose rows have `own`."""
+        if self.as_they_are:
+            return own
         if last is None or self.is_a_layout:
             return self.frame(self.size, own, weights, None)
         alike = last.factors.shape == own.shape  # if not, EM came here from another family

@@ -148,9 +148,8 @@ class BayesianGaussianMixture(MixtureEstimator, _Base):
         posterior = best.run.components
         assert isinstance(posterior, Posterior)
         self._store(posterior, posterior.mean_weights(), rows.single)
-        concentration, degrees = posterior.concentration, posterior.degrees_of_freedom
-        self.weight_concentration_ = tuple(concentration) if prior.stick_breaking else concentration
-        self.mean_precision_ = posterior.mean_precision
+        self.mean_precision_, degrees, *sticks = map(np.copy, posterior.strengths)
+        self.weight_concentration_ = tuple(sticks) if prior.stick_breaking else sticks[0]
         self.degrees_of_freedom_ = degrees[0] if family.storage.shared else degrees
         self.weight_concentration_prior_ = prior.concentration
         self.mean_prior_, self.mean_precision_prior_ = prior.mean, prior.mean_precision
@@ -210,14 +209,11 @@ class BayesianGaussianMixture(MixtureEstimator, _Base):
         storage = family_named(self.covariance_type).storage
         ones = np.ones(len(self.means_))
         plain = assigned_components(ones, self.means_, self.precisions_cholesky_, storage)
-        posterior = Posterior(
-            np.ascontiguousarray(self.weight_concentration_, np.float64),
-            plain.means,
-            np.ascontiguousarray(self.mean_precision_, np.float64),
-            np.atleast_1d(self.degrees_of_freedom_).astype(np.float64),
-            None,
-            plain.factors,
-        )
+        concentration = np.atleast_2d(np.asarray(self.weight_concentration_))
+        strengths = np.empty((2 + len(concentration), len(ones)))
+        strengths[0], strengths[1] = self.mean_precision_, self.degrees_of_freedom_
+        strengths[2:] = concentration
+        posterior = Posterior(strengths, plain.means, None, plain.factors)
         posterior.verdict = plain.verdict
         return posterior
 

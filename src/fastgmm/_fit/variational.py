@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fastgmm._native import algebra
 from fastgmm._statistics import Statistics
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Prior:
     stick_breaking: bool  # a Dirichlet process, rather than a Dirichlet distribution
     concentration: float
@@ -27,28 +28,26 @@ class Prior:
 class Posterior(Components):
     """Components whose scores are expected log-densities under the posterior."""
 
-    __slots__ = ("concentration", "degrees_of_freedom", "mean_precision")
+    __slots__ = ("log_normaliser", "strengths")
 
     def __init__(
         self,
-        concentration: np.ndarray,
+        strengths: np.ndarray,  # mean precisions, degrees of freedom, then the concentration
         means: np.ndarray,
-        mean_precision: np.ndarray,
-        degrees_of_freedom: np.ndarray,
         covariances: np.ndarray | None,
         factors: np.ndarray,
     ) -> None:
-        self.concentration, self.mean_precision = concentration, mean_precision
-        self.degrees_of_freedom = degrees_of_freedom
-        weights, offsets = algebra.expectations(
-            concentration, mean_precision, degrees_of_freedom, means.shape[1]
+        self.strengths, self.means, self.factors = strengths, means, factors
+        self._covariances, self.verdict = covariances, None
+        self.weights, self.offsets, self.log_normaliser = algebra.expectations(
+            strengths, means, factors
         )
-        super().__init__(weights, means, covariances, factors, offsets)
 
     def mean_weights(self) -> np.ndarray:
-        weights = self.concentration
-        if weights.ndim == 2:
-            kept, passed = weights / weights.sum(axis=0)
+        concentration = self.strengths[2:]
+        weights = concentration[0]
+        if len(concentration) == 2:
+            kept, passed = concentration / concentration.sum(axis=0)
             weights = kept * np.cumprod(np.concatenate(([1], passed[:-1])))
         return weights / weights.sum()
 
@@ -66,19 +65,18 @@ class Variational:
         return self.ridge.values + layout.diagonals(self.prior.covariance)[0] / 100
 
     def update(self, statistics: Statistics, last: Components | None) -> Posterior:
-        own = self.family.estimate(self.ridge.add_to(statistics.covariances), statistics.weights)
-        concentration, means, mean_precision, degrees, covariances = algebra.posterior(
-            self.prior, statistics, own
-        )
-        try:
-            factors = factorise(covariances, self.threads)
-        except SingularCovarianceError:
+        own = self.ridge.add_to(statistics.covariances)
+        covariances = self.family.estimate(own, statistics.weights)
+        strengths, means = algebra.posterior(self.prior, statistics, covariances)
+        factors = algebra.factorise(covariances, self.threads)
+        if factors is None:
             if not isinstance(self.ridge, AutoRidge):
-                raise
+                raise SingularCovarianceError
             # Rounding lost the ridge beside the prior's terms. A copy, since this ridge adapts.
             covariances = copy(self.ridge).add_to(covariances)
             factors = factorise(covariances, self.threads)
-        return Posterior(concentration, means, mean_precision, degrees, covariances, factors)
+        return Posterior(strengths, means, covariances, factors)
 
-    def objective(self, statistics: Statistics, before: Components, after: Components) -> float:
-        return algebra.lower_bound(statistics, before, after)
+    def objective(self, statistics: Statistics, before: Components, after: Any) -> float:
+        """The evidence lower bound over all the rows."""
+        return algebra.entropy(statistics, before) + after.log_normaliser
