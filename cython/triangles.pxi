@@ -154,25 +154,29 @@ def invert(triangles):
     return inverses
 
 
-def cross(lefts, rights):
-    """Return L' R for each pair of C x D x D matrices: exactly symmetric if they are one array."""
-    cdef Array given = view_doubles(lefts)
-    cdef index _k, i, j, D = matrix_size(given)
-    cdef bint symmetric = lefts is rights
-    products = empty_like(lefts)
+cdef void cross_one(const double* left, const double* right, index D, bint symmetric,
+                    double* out) noexcept nogil:
+    """Write L' R. If that is known to be symmetric, it is made exactly so."""
+    cdef index i, j
+    memset(out, 0, D * D * sizeof(double))
+    for i in range(D):
+        combine_rows(out + i * D, left + i, D, right, D, D, 0,
+                     min(round_up(i + 1, LANES), D) if symmetric else D)
+        for j in range(i + 1 if symmetric else D):
+            out[i * D + j] = 0 - out[i * D + j]
+            if symmetric:
+                out[j * D + i] = out[i * D + j]
+
+
+def squared(roots):
+    """Return R' R for each of C x D x D matrices."""
+    cdef Array given = view_doubles(roots)
+    cdef index k, D = matrix_size(given)
+    products = empty_like(roots)
     cdef double* out = doubles(products, given.size)
-    cdef const double* left = <const double*>given.data
-    cdef const double* right = doubles(rights, given.size)
-    memset(out, 0, given.size * sizeof(double))
-    for _k in range(given.length):
-        for i in range(D):
-            combine_rows(out + i * D, left + i, D, right, D, D, 0,
-                         min(round_up(i + 1, LANES), D) if symmetric else D)
-            for j in range(i + 1 if symmetric else D):
-                out[i * D + j] = 0 - out[i * D + j]
-                if symmetric:
-                    out[j * D + i] = out[i * D + j]
-        left, right, out = left + D * D, right + D * D, out + D * D
+    cdef const double* root = <const double*>given.data
+    for k in range(given.length):
+        cross_one(root + k * D * D, root + k * D * D, D, True, out + k * D * D)
     return products
 
 
@@ -191,4 +195,20 @@ def traces(factors, diagonal):
             row = <double*>given.data + k * size + (i * (D + 1) if given.ndim == 3 else i % size)
             precision = inner(row, row, D - i if given.ndim == 3 else 1)
             out[k] += precision * (<double*>values.data)[i]
+    return result
+
+
+def precision_diagonals(factors):
+    """Return the diagonal of each precision, given by its factor."""
+    factors = contiguous(factors)
+    cdef Array given = view_doubles(factors)
+    cdef bint matrices = given.ndim == 3
+    cdef index k, i, size = given.size // given.length, D = matrix_size(given) if matrices else size
+    result = empty(given.length, D)
+    cdef double* out = doubles(result, given.length * D)
+    cdef const double* row
+    for k in range(given.length):
+        for i in range(D):
+            row = <double*>given.data + k * size + i * (D + 1 if matrices else 1)
+            out[k * D + i] = inner(row, row, D - i if matrices else 1)
     return result

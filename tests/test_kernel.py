@@ -581,13 +581,35 @@ def test_factors_inverses_and_products(rng, algebra):
         assert not np.tril(factors, -1).any()
         roots = algebra.invert(factors)
         assert_close(roots, np.linalg.inv(factors), 1e-12, f"{D=}")
-        products = algebra.cross(roots, roots)
+        products = algebra.squared(roots)
         assert_close(products, covariances, 1e-12, f"{D=}")
         assert np.array_equal(products, products.transpose(0, 2, 1))
-        lefts, rights = rng.normal(size=(2, 2, D, D))
-        assert_close(
-            algebra.cross(lefts, rights), lefts.transpose(0, 2, 1) @ rights, 1e-12, f"{D=}"
-        )
+
+
+@pytest.mark.parametrize("D", [1, 2, 5, 19])
+@pytest.mark.parametrize("n_axes", [1, 3])
+def test_covariances_taken_apart_and_put_together(rng, algebra, D, n_axes):
+    covariances = oracle.random_model(rng, 3, D).covariances
+    axes = np.ascontiguousarray(np.linalg.qr(rng.normal(size=(n_axes, D, D)))[0])
+    back = axes.transpose(0, 2, 1)
+    turned = algebra.turned(covariances, axes)
+    assert_close(turned, back @ covariances @ axes, 1e-12, "turned")
+    variances = algebra.variances_of(turned)
+    assert_array_equal(variances, turned.diagonal(0, 1, 2))
+    for given in variances, variances[:1]:
+        assert_close(algebra.assembled(axes, given), axes * given[:, None] @ back, 1e-12, "whole")
+    for given in turned, variances:
+        assert_close(algebra.mean_variances(given)[:, 0], variances.mean(axis=1), 1e-14, "means")
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 4), (3, 4), (3, 1), (1, 4, 4), (1, 4)])
+def test_sums_and_products_in_every_layout(rng, algebra, shape):
+    given, numbers = rng.uniform(1, 2, shape)[..., ::-1], rng.uniform(size=6)[::2]
+    products = given * numbers.reshape(3, *[1] * (given.ndim - 1))
+    assert_array_equal(algebra.scaled(given, numbers), products)
+    assert_close(algebra.pooled(given, numbers), products.sum(axis=0)[None], 1e-15, "pooled")
+    squares = (np.triu(given) ** 2).sum(axis=2) if given.ndim == 3 else given**2
+    assert_close(algebra.precision_diagonals(given), squares, 1e-15, "precisions")
 
 
 def test_factors_do_not_depend_on_the_threads(rng, algebra):
@@ -684,7 +706,8 @@ def test_quasi_newton_satisfies_the_newest_secant_equation(rng, algebra):
 def test_turning_axes_lowers_the_cost_and_keeps_the_matrices(rng, algebra, D):
     covariances = oracle.random_model(rng, 3, D).covariances
     axes, matrices, costs = np.eye(D), covariances.copy(), rng.uniform(1, 2, (3, D))
-    algebra.turn_axes(axes, matrices, costs)
+    weights = rng.uniform(1, 2, 3)
+    algebra.turn_axes(axes, matrices, weights[:, None] / costs, weights)
     assert_close(axes.T @ axes, np.eye(D), 1e-13, "")
     assert_close(matrices, axes.T @ covariances @ axes, 1e-13, "")
     assert (costs * (matrices - covariances).diagonal(0, 1, 2)).sum() < 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgmm._native import algebra
 
-scaled, pooled = algebra.scaled, algebra.pooled
+scaled, pooled, precision_diagonals = algebra.scaled, algebra.pooled, algebra.precision_diagonals
 
 
 def diagonals(covariances: np.ndarray) -> np.ndarray:
@@ -57,14 +57,7 @@ def transposed(matrices: np.ndarray) -> np.ndarray:
 
 
 def precisions(factors: np.ndarray) -> np.ndarray:
-    if factors.ndim < 3:
-        return factors * factors
-    lower = transposed(factors)
-    return algebra.cross(lower, lower)
-
-
-def precision_diagonals(factors: np.ndarray) -> np.ndarray:
-    return np.einsum("kij,kij->ki", factors, factors) if factors.ndim == 3 else factors * factors
+    return algebra.squared(transposed(factors)) if factors.ndim == 3 else factors * factors
 
 
 def roots(factors: np.ndarray) -> np.ndarray:
@@ -74,7 +67,7 @@ def roots(factors: np.ndarray) -> np.ndarray:
 
 def covariances_from(factors: np.ndarray) -> np.ndarray:
     root = roots(factors)
-    return algebra.cross(root, root) if root.ndim == 3 else root * root
+    return algebra.squared(root) if root.ndim == 3 else root * root
 
 
 def log_scales(factors: np.ndarray) -> np.ndarray:

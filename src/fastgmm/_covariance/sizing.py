@@ -21,7 +21,7 @@ def n_rounds(last: np.ndarray | None) -> int:
 
 
 def _volumes(covariances: np.ndarray) -> np.ndarray:
-    volumes = algebra.volumes(np.ascontiguousarray(covariances))
+    volumes = algebra.volumes(covariances)
     if volumes is None:
         raise SingularCovarianceError
     return volumes
@@ -37,14 +37,13 @@ def all_equal(own: np.ndarray, weights: np.ndarray, last: np.ndarray | None) -> 
 
 def equal_volumes(own: np.ndarray, weights: np.ndarray, last: np.ndarray | None) -> np.ndarray:
     volumes = _volumes(own)
-    return layout.scaled(own, (weights * volumes).sum() / volumes)
+    return layout.scaled(own, algebra.dot(weights, volumes) / volumes)
 
 
 def equal_shapes(own: np.ndarray, weights: np.ndarray, last: np.ndarray | None) -> np.ndarray:
     """Alternate between the one shape and the volumes; each step is exact given the other."""
-    own = np.ascontiguousarray(own)
     volumes = np.ones(len(own)) if last is None else _volumes(last)
-    volumes /= volumes.max()
+    volumes /= algebra.dot(weights, volumes)
     for _ in range(n_rounds(last)):
         shape = layout.pooled(own, weights / volumes)
         volumes, before = algebra.relative_sizes(own, factorise(shape)), volumes

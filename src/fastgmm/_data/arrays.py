@@ -88,6 +88,8 @@ class ArrayRows(Rows):
             weight_before += len(chunk.X) if weights is None else float(weights.sum())
 
     def fold(self, function: Callable[..., T], join: Join[T], *arguments: Any) -> T:
+        if 0 < len(self.X) <= CHUNK_ROWS:
+            return function(self, *arguments)
         return reduce(join, (function(chunk, *arguments) for chunk in self._placed_chunks()))
 
     @cached_property

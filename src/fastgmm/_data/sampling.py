@@ -150,21 +150,34 @@ def farthest(rows: Rows, centres: Components, n: int) -> tuple[Selection, np.nda
     return rows.fold(_farthest, partial(_best_of_both, n), centres, n)
 
 
-def _members(chunk: ArrayRows, components: Components, wanted: np.ndarray, n: int) -> list[_Ranked]:
-    labels, found = chunk.evaluate(components, Output.LABEL), []
-    for label in wanted:
-        numbers = _live(chunk, labels == label)
-        lots = (chunk.first + numbers) * GOLDEN % 1  # the highest are evenly spread
-        drawn = _highest(lots, n)
-        found.append(_Ranked(_select(chunk, numbers[drawn]), lots[drawn]))
+_Drawn = tuple[np.ndarray, np.ndarray]  # some rows' numbers, and the rows
+
+
+def _spread_out(numbers: np.ndarray, n: int) -> np.ndarray | slice:
+    """The places of n of these row numbers that lie evenly among them, however rows are cut."""
+    return slice(None) if len(numbers) <= n else np.sort(_highest(numbers * GOLDEN % 1, n))
+
+
+def _members(chunk: ArrayRows, components: Components, wanted: np.ndarray, n: int) -> list[_Drawn]:
+    labels, weights, found = chunk.evaluate(components, Output.LABEL), chunk.live_weights(), []
+    if weights is not None:
+        labels[weights == 0] = -1
+    for label in wanted.tolist():
+        numbers = (labels == label).nonzero()[0]
+        numbers = numbers[_spread_out(chunk.first + numbers, n)]
+        found.append((chunk.first + numbers, np.asarray(chunk.X[numbers], np.float64)))
     return found
 
 
-def _best_of_each(n: int, first: list[_Ranked], second: list[_Ranked]) -> list[_Ranked]:
-    return [_best_of_both(n, *pair) for pair in zip(first, second)]
+def _joined_members(n: int, first: list[_Drawn], second: list[_Drawn]) -> list[_Drawn]:
+    joined = []
+    for pair in zip(first, second):
+        numbers, X = map(np.concatenate, zip(*pair))
+        kept = _spread_out(numbers, n)
+        joined.append((numbers[kept], X[kept]))
+    return joined
 
 
 def members(rows: Rows, components: Components, wanted: np.ndarray, n: int) -> list[np.ndarray]:
     """For each wanted component, up to n of its rows, from all along the data."""
-    found = rows.fold(_members, partial(_best_of_each, n), components, wanted, n)
-    return [ranked.rows.X for ranked in found]
+    return [X for _, X in rows.fold(_members, partial(_joined_members, n), components, wanted, n)]

@@ -301,7 +301,7 @@ def _winner(
 ) -> GaussianMixture:
     """An ordinary fit that starts where the search ended, and keeps the template's parameters."""
     if not _has_own_start(template):  # number the components in a way that no start decides
-        components = chosen(components, np.lexsort(components.means.T[::-1]).tolist())
+        (components,) = chosen(components, [np.lexsort(components.means.T[::-1]).tolist()])
     best = _set_up(template, candidate)
     once = {"init_params": from_components(components, rows.names), "n_init": 1}
     once |= dict.fromkeys(STARTING_VALUES)

@@ -1,7 +1,6 @@
 """Components that have too few rows, or too few distinct ones, to have a covariance."""
 
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +30,6 @@ def collapsed(components: Components, rule: MaximumLikelihood, rows: Rows) -> np
     if large.any() and not isinstance(rule.ridge, AutoRidge):
         return few  # so large a ridge was meant to shape the components
     with suppress(SingularCovarianceError):
-        # With a copy, because an "auto" ridge adapts to what it is added to.
-        apart = replace(rule, ridge=copy(rule.ridge))
+        apart = replace(rule, ridge=rule.ridge.fresh())
         flatness -= rule.ridge.flatness(apart.update(rows.overall(rule.family.moments), None))
     return few | (flatness > 0.5)

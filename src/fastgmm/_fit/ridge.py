@@ -1,5 +1,7 @@
 """What is added to the covariances' diagonals: a number, or reg_covar="auto"."""
 
+from typing import Self
+
 import numpy as np
 
 from fastgmm import _layout as layout
@@ -19,12 +21,21 @@ class Ridge:
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
 
+    def fresh(self) -> Self:
+        """The same ridge for another fit, which it may adapt to without disturbing this one."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def add_to(self, covariances: np.ndarray) -> np.ndarray:
         return algebra.add_diagonal(covariances, self.values)
 
     def flatness(self, components: Components) -> np.ndarray:
         """For each covariance, about how many directions owe their variance to the ridge alone."""
         return algebra.traces(components.factors, self.values)
+
+    def flattest(self, components: Components) -> float:
+        return max(self.flatness(components).tolist())
 
     def penalty(self, components: Components) -> float:
         """What the ridge's update subtracts from the mean log-likelihood that it maximises."""
@@ -84,6 +95,8 @@ class AutoRidge(Ridge):
         return result
 
     def relax(self, rows: Rows, components: Components) -> bool:
+        if self.flattest(components) < 0.009:  # it is under 1% of every variance
+            return False
         isotropic = components.covariances.shape[1] < rows.n_features
         added = self.values.mean() if isotropic else self.values
         own = components.variances - added
@@ -95,7 +108,7 @@ class AutoRidge(Ridge):
         values = self.values.copy()
         for k, X in zip(suspects, members(rows, components, suspects, 256)):
             features = np.flatnonzero(distorted[k])
-            variances = _robust_variances(X[:, features].astype(np.float64))
+            variances = _robust_variances(X[:, features])
             lower = (variances > 0) & (values[features] > 0.01 * variances)
             values[features[lower]] = 1e-4 * variances[lower]
         changed = bool((values < self.values).any())

@@ -1,6 +1,5 @@
 """The variational Bayesian rule. Its mathematics is in cython/posterior.pxi."""
 
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,8 +71,8 @@ class Variational:
         if factors is None:
             if not isinstance(self.ridge, AutoRidge):
                 raise SingularCovarianceError
-            # Rounding lost the ridge beside the prior's terms. A copy, since this ridge adapts.
-            covariances = copy(self.ridge).add_to(covariances)
+            # Rounding lost the ridge beside the prior's terms.
+            covariances = self.ridge.fresh().add_to(covariances)
             factors = factorise(covariances, self.threads)
         return Posterior(strengths, means, covariances, factors)
 

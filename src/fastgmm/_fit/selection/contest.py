@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -100,6 +99,7 @@ class Contest:
         self._evidence = max(n_rows, self.rows.survey.n_live)
         self.fits: dict[Candidate, Fit] = {}
         self.faulted: set[int] = set()  # numbers of components at which some fit was unsound
+        self._rankings: dict[int | None, list[Candidate]] = {}
         self._tried: set[Trial] = set()
         families = {candidate.name: candidate.family for candidate in candidates}
         self._ridges = {
@@ -113,7 +113,7 @@ class Contest:
         }
 
     def rule(self, candidate: Candidate) -> MaximumLikelihood:
-        ridge = copy(self._ridges[candidate.name])  # an "auto" ridge adapts to its fit
+        ridge = self._ridges[candidate.name].fresh()
         return MaximumLikelihood(candidate.family, ridge, self.settings.fixed(candidate))
 
     def with_components(self, n_components: int) -> list[Candidate]:
@@ -121,12 +121,14 @@ class Contest:
 
     def ranking(self, n_components: int | None = None) -> list[Candidate]:
         """The candidates that have a sound fit, best first."""
-        sound = (
-            candidate
-            for candidate, fit in self.fits.items()
-            if not fit.fault and n_components in (None, candidate.n_components)
-        )
-        return sorted(sound, key=lambda candidate: -self.fits[candidate].score)
+        return self._rankings.get(n_components, [])
+
+    def _rank(self) -> None:
+        sound = [candidate for candidate, fit in self.fits.items() if not fit.fault]
+        sound.sort(key=lambda candidate: -self.fits[candidate].score)
+        self._rankings = {None: sound}
+        for candidate in sound:
+            self._rankings.setdefault(candidate.n_components, []).append(candidate)
 
     def within(self, nats: float) -> list[Candidate]:
         """The start of the ranking, as far as this distance behind the leader."""
@@ -135,7 +137,7 @@ class Contest:
 
     @property
     def lead(self) -> float:
-        return max((fit.score for fit in self.fits.values() if not fit.fault), default=-math.inf)
+        return self.fits[self.ranking()[0]].score if self.ranking() else -math.inf
 
     def untried(self, trials: Iterable[Trial]) -> list[Trial]:
         """Those that are new, and for a candidate of this contest."""
@@ -158,6 +160,7 @@ class Contest:
                 fit = self._judged(candidate, rule, run)
                 if holder is None or (not fit.fault and fit.log_likelihood > least):
                     self.fits[candidate] = fit
+        self._rank()
 
     def resume(self, candidates: list[Candidate], effort: Effort, count: Count = uncounted) -> None:
         """Take fits further. One that turns out to be collapsing loses its place."""
@@ -168,6 +171,7 @@ class Contest:
                 del self.fits[candidate]
             else:
                 self.fits[candidate] = self._judged(candidate, *ending)
+        self._rank()
 
     def _run(
         self, effort: Effort, lead: float, trial: Trial
@@ -181,7 +185,7 @@ class Contest:
             if not effort.accelerate:
                 iterate(run, step, new_stop(), max_iter, cancelled)
             # A plan costs more than a short trial, but knows when to lower the ridge.
-            if effort.accelerate or rule.ridge.flatness(run.components).max() > 0.01:
+            if effort.accelerate or rule.ridge.flattest(run.components) > 0.01:
                 plan = Plan(rows, rule, lambda _: new_stop(), max_iter, effort.accelerate)
                 run = plan.run(run.components, observe=cancelled).run
         except (SingularCovarianceError, np.linalg.LinAlgError):

@@ -100,27 +100,22 @@ def splits(components: Components) -> list[Components]:
     whole = moves.Parts(components.weights, components.means, own)
     weights, means, own = map(np.concatenate, zip(whole, moves.halves(whole)))
     pieces = Components.of(weights, means, own)
-    return [
-        chosen(pieces, [*range(k), K + k, *range(k + 1, K), 2 * K + k])
-        for k in np.argsort(-components.weights, kind="stable")
-    ]
+    order = (-components.weights).argsort(kind="stable").tolist()
+    return chosen(pieces, [[*range(k), K + k, *range(k + 1, K), 2 * K + k] for k in order])
 
 
 def removals(components: Components) -> list[Components]:
     """With each component in turn left out, the lightest first."""
     K = len(components.weights)
-    order = np.argsort(components.weights, kind="stable")
-    return [chosen(components, [*range(k), *range(k + 1, K)]) for k in order if K > 1]
+    order = components.weights.argsort(kind="stable").tolist()
+    return chosen(components, [[*range(k), *range(k + 1, K)] for k in order]) if K > 1 else []
 
 
-def chosen(components: Components, numbers: list[int]) -> Components:
-    """The mixture of these components, in this order."""
-    which = np.array(numbers)
-    own = which if len(components.factors) > 1 else slice(None)
+def chosen(components: Components, selections: list[list[int]]) -> list[Components]:
+    """For each list of numbers, the mixture of those components in that order."""
+    which = np.array(selections)
+    own = which if len(components.factors) > 1 else np.zeros((len(which), 1), np.intp)
     weights = components.weights[which] + 1e-300
-    return Components(
-        weights / weights.sum(),
-        components.means[which],
-        components.covariances[own],
-        components.factors[own],
-    )
+    weights /= weights.sum(axis=1, keepdims=True)
+    means, covariances, factors = components.means, components.covariances, components.factors
+    return list(map(Components, weights, means[which], covariances[own], factors[own]))

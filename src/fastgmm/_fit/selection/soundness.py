@@ -1,6 +1,5 @@
 """Fits whose likelihood is high for no good reason, and so must not win."""
 
-from copy import copy
 
 import numpy as np
 
@@ -55,7 +54,7 @@ def fault(components: Components, rule: MaximumLikelihood, rows: Rows) -> str:
 
 def _singular(components: Components, rule: MaximumLikelihood, rows: Rows) -> np.ndarray:
     """Which covariances are all ridge in more directions than that of all the rows is."""
-    family, ridge = rule.family, copy(rule.ridge)  # an "auto" ridge adapts to what it is added to
+    family, ridge = rule.family, rule.ridge.fresh()
     unconstrained = MaximumLikelihood(FAMILIES[family.storage.name], ridge)
     try:
         if family.name[:2] == "EV":  # equal volumes would hide a flat component by inflating it

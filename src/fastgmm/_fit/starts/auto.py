@@ -1,7 +1,6 @@
 """init_params="auto": scikit-learn's k-means start, left only for a clearly better one."""
 
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -51,7 +50,7 @@ def _with_redundant_holes_filled(explorer: Explorer) -> ArrayRows:
     sample, rule = explorer.sample, explorer.rule
     if not sample.survey.has_partial_rows or rule.family.moments == Moments.DIAGONAL:
         return sample
-    rule = replace(rule, family=FAMILIES["full"], ridge=copy(rule.ridge))
+    rule = replace(rule, family=FAMILIES["full"], ridge=rule.ridge.fresh())
     with suppress(SingularCovarianceError):
         start = Run(rule.update(sample.overall(Moments.FULL), None))
         whole = iterate(start, partial(em_step, sample, rule), SmallGain(1e-3), 300).components

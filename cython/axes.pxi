@@ -1,56 +1,8 @@
-# The inner loops of the covariance families' updates, which on small data cost more than a pass.
+# The axes of covariance matrices, for the families that treat shape and orientation apart.
+#
+# Axes are the columns of C x D x D orthogonal matrices: one for each covariance, or one for all.
 
-from libc.math cimport atan2, cos, exp, sin
-
-
-def volumes(covariances):
-    """Return the D-th root of each determinant, or None if a covariance is singular."""
-    cdef Array given = view_doubles(covariances)
-    cdef bint matrices = given.ndim == 3
-    cdef index j, k, size = given.size // given.length
-    cdef index D = matrix_size(given) if matrices else size
-    cdef Arena arena = Arena.__new__(Arena)
-    cdef double* root = <double*>arena.take(size, sizeof(double))
-    result = empty(given.length)
-    cdef double* out = doubles(result, given.length)
-    cdef const double* own
-    cdef double total
-    for k in range(given.length):
-        own, total = <const double*>given.data + k * size, 0
-        if matrices and not cholesky(own, D, root):
-            return None
-        for j in range(D):
-            total += 2 * log(root[j * (D + 1)]) if matrices else log(own[j])
-        if not isfinite(total):
-            return None
-        out[k] = exp(total / D)
-    return result
-
-
-def relative_sizes(covariances, factor):
-    """Return trace(covariance P) / D for each, where P is the precision with this one factor."""
-    cdef Array given = view_doubles(covariances)
-    cdef bint matrices = given.ndim == 3
-    cdef index i, j, k, p, size = given.size // given.length
-    cdef index D = matrix_size(given) if matrices else size
-    cdef const double* upper = doubles(factor, size)
-    cdef const double* own = <const double*>given.data
-    result = empty(given.length)
-    cdef double* out = doubles(result, given.length)
-    cdef double precision
-    memset(out, 0, given.length * sizeof(double))
-    for i in range(D):
-        if not matrices:
-            for k in range(given.length):
-                out[k] += own[k * D + i] * upper[i] * upper[i] / D
-            continue
-        for j in range(i + 1):
-            precision = 0
-            for p in range(i, D):
-                precision += upper[i * D + p] * upper[j * D + p]
-            for k in range(given.length):
-                out[k] += own[k * size + i * D + j] * precision * (1.0 if i == j else 2.0) / D
-    return result
+from libc.math cimport atan2, cos, sin
 
 
 def principal_axes(matrices):
@@ -115,8 +67,8 @@ cdef inline void rotate(double* first, double* second, index step, index D, doub
         first[i * step], second[i * step] = cosine * a + sine * b, cosine * b - sine * a
 
 
-def turn_axes(axes, matrices, costs):
-    """One sweep of plane rotations, in place, that lowers sum(costs * diagonals of matrices).
+def turn_axes(axes, matrices, variances, weights):
+    """One sweep of plane rotations, in place, that lowers sum(weights * diagonals / variances).
 
     The columns of the D x D `axes` turn, and the K x D x D `matrices`, which are expressed in
     those axes, turn with them. Each rotation is the exact optimum in its plane.
@@ -124,14 +76,16 @@ def turn_axes(axes, matrices, costs):
     cdef Array given = view_doubles(matrices)
     cdef index i, j, k, K = given.length, D = matrix_size(given)
     cdef double* basis = doubles(axes, D * D)
-    cdef const double* cost = doubles(costs, K * D)
+    cdef const double* variance = doubles(variances, K * D)
+    cdef const double* weight = doubles(weights, K)
     cdef double* matrix
     cdef double along, across, gap, angle, cosine, sine
     for i in range(D):
         for j in range(i):
             along = across = 0
             for k in range(K):
-                matrix, gap = <double*>given.data + k * D * D, cost[k * D + j] - cost[k * D + i]
+                matrix = <double*>given.data + k * D * D
+                gap = weight[k] / variance[k * D + j] - weight[k] / variance[k * D + i]
                 along += gap * (matrix[i * D + i] - matrix[j * D + j])
                 across += 2 * gap * matrix[i * D + j]
             angle = atan2(across, along) / 2
@@ -141,3 +95,53 @@ def turn_axes(axes, matrices, costs):
                 matrix = <double*>given.data + k * D * D
                 rotate(matrix + i, matrix + j, D, D, cosine, sine)
                 rotate(matrix + i * D, matrix + j * D, 1, D, cosine, sine)
+
+
+def turned(matrices, axes):
+    """Return the matrices as they are along the axes."""
+    matrices = contiguous(matrices)
+    cdef Array given = view_doubles(matrices), bases = view_doubles(axes)
+    cdef index k, D = matrix_size(given), step = 0 if bases.length == 1 else D * D
+    cdef const double* basis = <double*>sized(bases, given.size if step else D * D)
+    cdef Arena arena = Arena.__new__(Arena)
+    cdef double* half = <double*>arena.take(D * D, sizeof(double))
+    result = empty_like(matrices)
+    cdef double* out = doubles(result, given.size)
+    for k in range(given.length):
+        cross_one(<double*>given.data + k * D * D, basis + k * step, D, False, half)
+        cross_one(basis + k * step, half, D, True, out + k * D * D)
+    return result
+
+
+def variances_of(matrices):
+    """Return the diagonals, which rounding may have made negative, as C x D variances."""
+    cdef Array given = view_doubles(matrices)
+    cdef index k, j, D = matrix_size(given)
+    result = empty(given.length, D)
+    cdef double* out = doubles(result, given.length * D)
+    for k in range(given.length):
+        for j in range(D):
+            out[k * D + j] = fabs((<double*>given.data)[k * D * D + j * (D + 1)])
+    return result
+
+
+def assembled(axes, variances):
+    """Return the matrices that have these variances along these axes."""
+    cdef Array bases = view_doubles(axes), given = view_doubles(variances)
+    cdef index k, i, j, D = matrix_size(bases), K = max(bases.length, given.length)
+    cdef const double* basis = <double*>sized(bases, (K if bases.length > 1 else 1) * D * D)
+    cdef const double* variance = <double*>sized(given, (K if given.length > 1 else 1) * D)
+    cdef Arena arena = Arena.__new__(Arena)
+    cdef double* root = <double*>arena.take(D * D, sizeof(double))
+    cdef double deviation
+    result = empty(K, D, D)
+    cdef double* out = doubles(result, K * D * D)
+    for k in range(K):
+        for i in range(D):
+            deviation = sqrt(variance[i])
+            for j in range(D):
+                root[i * D + j] = deviation * basis[j * D + i]
+        cross_one(root, root, D, True, out + k * D * D)
+        basis += D * D if bases.length > 1 else 0
+        variance += D if given.length > 1 else 0
+    return result
