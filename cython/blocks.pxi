@@ -13,7 +13,7 @@ cdef struct Blocks:
 
 cdef struct Waves:
     # Blocks are totalled a wave at a time, which bounds the memory that their totals take.
-    index n_totals, step
+    index n_totals, step, size
     double* parts  # the totals of each block of the wave
     index first_block, n_blocks
     double* totals
@@ -57,19 +57,33 @@ cdef void add_wave(void* address, index piece, int thread) noexcept nogil:
             totals[i] += part[i]
 
 
-cdef double* add_blocks(Task task, void* job, const Blocks* blocks, Waves* waves, index n_totals,
-                        Arena arena) except NULL:
-    """Run the task on every block, and return the sum of the blocks' totals."""
-    cdef int threads = blocks.threads
-    cdef index n_pieces = ceil_div(n_totals, SLICE), step = round_up(n_totals, 8)
+cdef int plan_waves(Waves* waves, const Blocks* blocks, index n_totals, Arena arena) except -1:
+    cdef index threads = blocks.threads, step = round_up(n_totals, 8)
     cdef index wave = threads * max(4 if step < 1 << 20 else 1, (1 << 18) // (step * threads))
     wave = max(1, min(wave, blocks.wave, blocks.count))
-    waves[0] = Waves(n_totals, step, NULL, 0, 0, <double*>arena.zeros(n_totals, sizeof(double)))
+    waves[0] = Waves(n_totals, step, wave, NULL, 0, 0, NULL)
+    waves.totals = <double*>arena.zeros(n_totals, sizeof(double))
     waves.parts = <double*>arena.take(wave * step, sizeof(double))
+    return 0
+
+
+cdef int add_blocks(Task task, void* job, const Blocks* blocks, Waves* waves) except -1:
+    """Run the task on every block, and add up the blocks' totals."""
     while waves.first_block < blocks.count:
-        waves.n_blocks = min(wave, blocks.count - waves.first_block)
-        run_tasks(task, job, waves.first_block, waves.first_block + waves.n_blocks, threads)
-        run_between_passes(add_wave, waves, n_pieces, LANES * 0.5 * n_totals * waves.n_blocks,
-                           threads)
+        waves.n_blocks = min(waves.size, blocks.count - waves.first_block)
+        run_tasks(task, job, waves.first_block, waves.first_block + waves.n_blocks, blocks.threads)
+        run_between_passes(add_wave, waves, ceil_div(waves.n_totals, SLICE),
+                           LANES * 0.5 * waves.n_totals * waves.n_blocks, blocks.threads)
         waves.first_block += waves.n_blocks
-    return waves.totals
+    return 0
+
+
+cdef void add_blocks_alone(Task task, void* job, const Blocks* blocks, Waves* waves) noexcept nogil:
+    """The same, within another task."""
+    cdef index piece
+    waves.n_blocks = 1
+    while waves.first_block < blocks.count:
+        task(job, waves.first_block, 0)
+        for piece in range(ceil_div(waves.n_totals, SLICE)):
+            add_wave(waves, piece, 0)
+        waves.first_block += 1

@@ -76,7 +76,8 @@ cdef int pack_precisions(Precisions* out, const Model* model, Arena arena) excep
     return 0
 
 
-cdef int allocate_holes(Holes* holes, const Model* model, index stride, Arena arena) except -1:
+cdef int allocate_holes(Holes* holes, const Model* model, index stride,
+                        Arena arena) except -1 nogil:
     cdef index D = model.D, n_groups = ceil_div(model.K, LANES), n_rows = stride * LANES
     holes.columns = <index*>arena.take(D, sizeof(index))
     holes.raw = <vec*>arena.take(D * stride, sizeof(vec))

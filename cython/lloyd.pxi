@@ -206,8 +206,9 @@ cdef class Assignments:
         job.pending = <index**>arena.take(job.blocks.threads, sizeof(void*))
         for k in range(job.blocks.threads):
             job.pending[k] = <index*>arena.take(stride * LANES, sizeof(index))
-        cdef double* totals = add_blocks(reassign_block, &job, &job.blocks, &job.waves,
-                                         K * (D + 2), arena)
+        plan_waves(&job.waves, &job.blocks, K * (D + 2), arena)
+        add_blocks(reassign_block, &job, &job.blocks, &job.waves)
+        cdef const double* totals = job.waves.totals
 
         weights, means = empty(K), empty(K, D)
         cdef double* weight = doubles(weights, K)

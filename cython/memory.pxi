@@ -1,7 +1,11 @@
 # Scratch memory.
 
 cimport cython
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stdlib cimport free, malloc
+
+cdef extern from "Python.h" nogil:  # see `Arena.without_gil`
+    void* PyMem_Malloc(size_t size)
+    void PyMem_Free(void* block)
 
 cdef extern from *:
     """
@@ -12,7 +16,7 @@ cdef extern from *:
     #define FORBID(start, size)
     #endif
     """
-    void FORBID(void* start, size_t size)
+    void FORBID(void* start, size_t size) nogil
 
 
 @cython.final
@@ -21,13 +25,17 @@ cdef class Arena:
     """Hands out memory on cache lines of its own, and frees it all when it goes."""
 
     cdef void** newest  # each allocation starts with the address of the one before
+    cdef bint without_gil  # then it takes from C's heap, and not from the one that tracemalloc sees
 
-    cdef void* take(self, index count, index item_bytes) except NULL:
+    cdef void* take(self, index count, index item_bytes) except NULL nogil:
         cdef void** block = NULL
+        cdef size_t size
         if <double>count * item_bytes < 1e18:
-            block = <void**>PyMem_Malloc(count * item_bytes + 72)
+            size = count * item_bytes + 72
+            block = <void**>(malloc(size) if self.without_gil else PyMem_Malloc(size))
         if block == NULL:
-            raise MemoryError(f"Could not allocate {<double>count * item_bytes:.3g} bytes.")
+            with gil:
+                raise MemoryError(f"Could not allocate {<double>count * item_bytes:.3g} bytes.")
         block[0] = self.newest
         self.newest = block
         cdef char* start = <char*>((<size_t>block + 71) & ~<size_t>63)
@@ -36,12 +44,18 @@ cdef class Arena:
         FORBID(start + count * item_bytes, <char*>block + 72 - start)
         return start
 
-    cdef void* zeros(self, index count, index item_bytes) except NULL:
+    cdef void* zeros(self, index count, index item_bytes) except NULL nogil:
         return memset(self.take(count, item_bytes), 0, count * item_bytes)
 
-    def __dealloc__(self):
+    cdef void clear(self) noexcept nogil:
         cdef void** block
         while self.newest != NULL:
             block = self.newest
             self.newest = <void**>block[0]
-            PyMem_Free(block)
+            if self.without_gil:
+                free(block)
+            else:
+                PyMem_Free(block)
+
+    def __dealloc__(self):
+        self.clear()

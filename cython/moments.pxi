@@ -42,12 +42,12 @@ cdef inline index count_entries(Moments kind, index D) noexcept nogil:
 
 
 cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* centres,
-                       index stride, Arena arena) except -1:
+                       index stride, Arena arena) except -1 nogil:
     cdef index width = ceil_div(D, LANES), n_rows = stride * LANES
     memset(sums, 0, sizeof(Sums))
     sums.kind, sums.K, sums.D, sums.width, sums.centres = kind, K, D, width, centres
     sums.n_entries = count_entries(kind, D)
-    sums.height = 1 + (round_up(D, HEIGHT) if kind == FULL else kind == DIAGONAL)
+    sums.height = 1 + round_up(D, HEIGHT) if kind == FULL else 2 if kind == DIAGONAL else 1
     sums.used = <char*>arena.zeros(K, 1)
     cdef double by_rows = (sums.n_entries + 2.0 * D) / LANES, by_features = 6 + 3 * width
     by_features += 4.0 * width / K  # each component's share of the transposition

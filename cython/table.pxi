@@ -74,7 +74,7 @@ cdef class Table:
         PyBuffer_Release(&self.buffer)
 
 
-cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) except -1:
+cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) except -1 nogil:
     tile.stride, tile.ahead, tile.pace = stride, NULL, ceil_div(VEC_BYTES, 2 * max(K, 1))
     tile.offsets = <index*>arena.take(stride * LANES, sizeof(index))
     tile.x = <vec*>arena.take(round_up(D, LANES) * stride, sizeof(vec))

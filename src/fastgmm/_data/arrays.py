@@ -10,7 +10,7 @@ import numpy as np
 from fastgmm._caching import cached_property
 from fastgmm._components import Components
 from fastgmm._data.holes import empty_rows, pattern_order
-from fastgmm._data.rows import Join, Rows, T
+from fastgmm._data.rows import Join, Request, Rows, T
 from fastgmm._data.survey import INFINITY_MESSAGE, Survey
 from fastgmm._native import kernel, kernel32
 from fastgmm._native.codes import Finding, Moments, Output
@@ -138,6 +138,16 @@ class ArrayRows(Rows):
             )
         return Statistics(total, *result)
 
+    def accumulate_each(self, requests: list[Request]) -> list[Statistics]:
+        narrow = self.fits_float32 and all(request[0].narrow for request in requests)
+        module, table = self._lanes(narrow)
+        total, found = self.survey.total_weight, []
+        results = module.accumulate_each(table, requests, self.threads)
+        for request, (fit, weights, means, covariances) in zip(requests, results):
+            statistics = Statistics(total, fit, weights, means, covariances, narrow)
+            found.append(statistics if math.isfinite(fit) else self.accumulate(*request))
+        return found
+
     @property
     def is_empty(self) -> bool:
         return len(self.X) == 0
@@ -169,14 +179,14 @@ class ArrayRows(Rows):
     def spread_seeds(self, metric: Components, first: int, uniforms: np.ndarray) -> np.ndarray:
         """The numbers of the rows that k-means++ picks, given its random draws."""
         seeds = np.empty(len(uniforms) + 1, np.intp)
-        module, table = self._for_distances()
+        module, table = self._lanes(self.fits_float32)
         module.spread_seeds(table, metric, first, uniforms, seeds, self.threads)
         return seeds
 
     def assignments(self, n_centres: int) -> Any:
         """A fresh state for Lloyd's algorithm, which needs rows without holes."""
-        module, table = self._for_distances()
+        module, table = self._lanes(self.fits_float32)
         return module.Assignments(table, n_centres)
 
-    def _for_distances(self) -> tuple[Any, Any]:
-        return (kernel32, self._narrow_table) if self.fits_float32 else (kernel, self._wide_table)
+    def _lanes(self, narrow: bool) -> tuple[Any, Any]:
+        return (kernel32, self._narrow_table) if narrow else (kernel, self._wide_table)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Join = Callable[[T, T], T]
+Request = tuple[Components, Moments, np.ndarray]  # the first arguments of `accumulate`
 
 
 class Rows(ABC):
@@ -58,6 +59,10 @@ class Rows(ABC):
         wide: bool = False,
     ) -> Statistics:
         """One pass. Variances below `floor` need not be accurate; `wide` forbids float32 lanes."""
+
+    def accumulate_each(self, requests: list[Request]) -> list[Statistics]:
+        """A pass for each, side by side where that makes better use of the threads."""
+        return [self.accumulate(*request) for request in requests]
 
     @abstractmethod
     def evaluate(

@@ -1,14 +1,12 @@
 """One Gaussian for each group of labelled rows."""
 
-from functools import partial
-
 import numpy as np
 
 from fastgmm._components import Components, SingularCovarianceError
 from fastgmm._covariance import FAMILIES
 from fastgmm._data import ArrayRows
 from fastgmm._fit.likelihood import MaximumLikelihood
-from fastgmm._fit.loop import Run, em_step, iterate
+from fastgmm._fit.loop import Move, Run, em_step, iterate
 from fastgmm._fit.ridge import Ridge, ridge_for
 from fastgmm._fit.scales import check_spreads
 from fastgmm._fit.stopping import SmallGain
@@ -49,11 +47,14 @@ def _fit_one(rows: ArrayRows, rule: MaximumLikelihood) -> Components:
         return start
 
     def converged(rule: MaximumLikelihood, first: Components) -> Components:
-        step = partial(em_step, rows, rule, wide=True)
+        def step(components: Components) -> Move:
+            statistics = rows.accumulate(components, Moments.FULL, rule.floor, wide=True)
+            return em_step(rows, rule, components, statistics)
+
         return iterate(Run(first), step, SmallGain(1e-14), 2000).components
 
     fit = converged(rule, start)
-    if rule.ridge.flatness(fit).max() > 0.01:
+    if rule.ridge.flattest(fit) > 0.01:
         return fit
     try:
         return converged(MaximumLikelihood(FULL, Ridge(np.zeros(rows.n_features))), fit)

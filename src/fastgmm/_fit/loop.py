@@ -37,9 +37,15 @@ class Move:
 Step = Callable[[Components], Move]
 
 
-def em_step(rows: Rows, rule: Rule, components: Components, wide: bool = False) -> Move:
-    """One pass and one update, again in float64 if float32 proves too coarse for the result."""
-    statistics = rows.accumulate(components, rule.family.moments, rule.floor, wide=wide)
+def em_step(
+    rows: Rows, rule: Rule, components: Components, statistics: Statistics | None = None
+) -> Move:
+    """One pass, unless its statistics are given, and one update.
+
+    Both are made again in float64 if float32 proves too coarse for the result.
+    """
+    if statistics is None:
+        statistics = rows.accumulate(components, rule.family.moments, rule.floor)
     try:
         updated = rule.update(statistics, components)
     except SingularCovarianceError:
@@ -48,7 +54,8 @@ def em_step(rows: Rows, rule: Rule, components: Components, wide: bool = False) 
     else:
         if not statistics.narrow or updated.narrow:
             return Move(rule.objective(statistics, components, updated), components, updated)
-    return em_step(rows, rule, components, wide=True)
+    statistics = rows.accumulate(components, rule.family.moments, rule.floor, wide=True)
+    return em_step(rows, rule, components, statistics)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """The best fit so far for each candidate, and trials of new starts against it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,15 +12,15 @@ from fastgmm._caching import cached_property
 from fastgmm._components import Components, SingularCovarianceError
 from fastgmm._covariance import Family
 from fastgmm._data import Rows
+from fastgmm._fit.abreast import COLLAPSE, Runner, iterate_abreast
 from fastgmm._fit.fixed import count_parameters
 from fastgmm._fit.likelihood import MaximumLikelihood
-from fastgmm._fit.loop import Move, Run, em_step, iterate
+from fastgmm._fit.loop import Move, Run
 from fastgmm._fit.plan import Plan
 from fastgmm._fit.ridge import AutoRidge, Ridge, ridge_for
 from fastgmm._fit.scales import local_variances
 from fastgmm._fit.selection import seeds, soundness
 from fastgmm._fit.selection.candidates import Candidate, Settings, price
-from fastgmm._fit.selection.workers import Count, Workers, uncounted
 from fastgmm._native.codes import Moments, Output
 
 BETTER = 0.1  # nats; a smaller gain is the same optimum again
@@ -55,12 +55,18 @@ class Effort(NamedTuple):
 
 
 Trial = tuple[Candidate, Components]
+Count = Callable[[], object]  # one more step is done
+Progress = Callable[[str, int], Count]  # a stage of so many steps begins
+
+
+def uncounted() -> None:
+    pass
 
 
 class OutOfReach:
     """Stops when the gain is small, or small beside the distance to a target."""
 
-    def __init__(self, target: float, n_rows: float, effort: Effort) -> None:
+    def __init__(self, target: float, n_rows: float, effort: Effort, _: float = 0) -> None:
         self.target, self.effort, self.tolerance = target, effort, effort.tolerance / n_rows
         self.levels: list[float] = []
 
@@ -74,6 +80,10 @@ class OutOfReach:
 
     def shortfall(self) -> str:
         return "the likelihood was still rising"
+
+
+def _never(_: Move) -> bool:
+    return False
 
 
 def _common_ridge(rows: Rows, reg_covar: float | str, family: Family) -> Ridge:
@@ -92,9 +102,9 @@ class Contest:
     """`n_rows` is how many observations the rows count as: fewer than their weight in a sample."""
 
     def __init__(
-        self, workers: Workers, candidates: list[Candidate], settings: Settings, n_rows: float
+        self, rows: Rows, candidates: list[Candidate], settings: Settings, n_rows: float
     ) -> None:
-        self.workers, self.rows, self.settings = workers, workers.rows, settings
+        self.rows, self.settings = rows, settings
         self.candidates, self.n_rows = candidates, n_rows
         self._evidence = max(n_rows, self.rows.survey.n_live)
         self.fits: dict[Candidate, Fit] = {}
@@ -147,9 +157,8 @@ class Contest:
         """Run the untried trials, and keep the fits that are better."""
         new = self.untried(trials)
         self._tried.update(new)
-        # All see the same standings, so the result cannot depend on which finishes first.
-        endings = self.workers.map(partial(self._run, effort, self.lead), new, count)
-        finished = [(trial[0], *ending) for trial, ending in zip(new, endings) if ending]
+        runners = self._race(new, effort, count)
+        finished = [(t[0], r.rule, r.run) for t, r in zip(new, runners) if not r.failed]
         # The likeliest first, so that few need judging.
         for candidate, rule, run in sorted(finished, key=lambda entry: -entry[2].objectives[-1]):
             holder = self.fits.get(candidate)
@@ -165,32 +174,36 @@ class Contest:
     def resume(self, candidates: list[Candidate], effort: Effort, count: Count = uncounted) -> None:
         """Take fits further. One that turns out to be collapsing loses its place."""
         trials = [(candidate, self.fits[candidate].components) for candidate in candidates]
-        endings = self.workers.map(partial(self._run, effort, self.lead), trials, count)
-        for candidate, ending in zip(candidates, endings):
-            if ending is None:
+        for candidate, runner in zip(candidates, self._race(trials, effort, count)):
+            if runner.failed:
                 del self.fits[candidate]
             else:
-                self.fits[candidate] = self._judged(candidate, *ending)
+                self.fits[candidate] = self._judged(candidate, runner.rule, runner.run)
         self._rank()
 
-    def _run(
-        self, effort: Effort, lead: float, trial: Trial
-    ) -> tuple[MaximumLikelihood, Run] | None:
-        (candidate, start), rows, max_iter = trial, self.rows, self.settings.max_iter
-        rule, target = self.rule(candidate), (lead + self._costs[candidate]) / self.n_rows
-        new_stop = partial(OutOfReach, target, self._evidence, effort)
-        step, cancelled = partial(em_step, rows, rule), self.workers.is_cancelled
-        try:
-            run = Run(step(start).after)  # the start may be of another family
-            if not effort.accelerate:
-                iterate(run, step, new_stop(), max_iter, cancelled)
+    def _race(self, trials: list[Trial], effort: Effort, count: Count) -> list[Runner]:
+        rows, max_iter, lead = self.rows, self.settings.max_iter, self.lead
+        targets = [(lead + self._costs[candidate]) / self.n_rows for candidate, _ in trials]
+        new_stops = [partial(OutOfReach, target, self._evidence, effort) for target in targets]
+        runners = [Runner(self.rule(c), Run(start), _never) for c, start in trials]
+        iterate_abreast(
+            rows, runners, 1
+        )  # a start may be of another family, so this does not count
+        for runner, new_stop in zip(runners, new_stops):
+            runner.run, runner.has_converged = Run(runner.run.components), new_stop()
+        if not effort.accelerate:
+            iterate_abreast(rows, runners, max_iter)
+        for runner, new_stop in zip(runners, new_stops):
+            rule, components = runner.rule, runner.run.components
             # A plan costs more than a short trial, but knows when to lower the ridge.
-            if effort.accelerate or rule.ridge.flattest(run.components) > 0.01:
-                plan = Plan(rows, rule, lambda _: new_stop(), max_iter, effort.accelerate)
-                run = plan.run(run.components, observe=cancelled).run
-        except (SingularCovarianceError, np.linalg.LinAlgError):
-            return None
-        return rule, run
+            if not runner.failed and (effort.accelerate or rule.ridge.flattest(components) > 0.01):
+                try:
+                    plan = Plan(rows, rule, new_stop, max_iter, effort.accelerate)
+                    runner.run = plan.run(components).run
+                except COLLAPSE:
+                    runner.failed = True
+            count()
+        return runners
 
     def _judged(self, candidate: Candidate, rule: MaximumLikelihood, run: Run) -> Fit:
         rows, components = self.rows, run.components

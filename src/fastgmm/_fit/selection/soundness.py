@@ -1,6 +1,5 @@
 """Fits whose likelihood is high for no good reason, and so must not win."""
 
-
 import numpy as np
 
 from fastgmm import _layout as layout

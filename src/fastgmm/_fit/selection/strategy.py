@@ -12,9 +12,8 @@ from fastgmm._fit.problem import Problem
 from fastgmm._fit.ridge import ridge_for
 from fastgmm._fit.selection import soundness
 from fastgmm._fit.selection.candidates import Candidate, Settings
-from fastgmm._fit.selection.contest import Contest, Effort, Fit, Trial
+from fastgmm._fit.selection.contest import Contest, Effort, Fit, Progress, Trial
 from fastgmm._fit.selection.seeds import Trees
-from fastgmm._fit.selection.workers import Progress, Workers
 from fastgmm._fit.starts.explorer import Explorer
 from fastgmm._native.codes import Moments
 
@@ -60,23 +59,21 @@ def _compete(
         sampled = problem.sample_size < rows.survey.n_live
         trees = Trees(problem.sample, family, max(counts))
         cuts = {K: trees.cuts(K) for K in sorted(counts)}
-        with Workers(problem.sample) as workers:
-            size = problem.sample_size if sampled else n_rows
-            contest = Contest(workers, candidates, settings, size)
-            _sweep(contest, cuts, progress)
-            contest.challenge(_rearrangements(contest), COARSE)
-            _improve(contest, cuts, COARSE, progress)
-            if not sampled:
-                _enter(contest, list(_users_trials(contest)), COARSE, progress)
-                return _refined(contest, progress)
+        size = problem.sample_size if sampled else n_rows
+        contest = Contest(problem.sample, candidates, settings, size)
+        _sweep(contest, cuts, progress)
+        contest.challenge(_rearrangements(contest), COARSE)
+        _improve(contest, cuts, COARSE, progress)
+        if not sampled:
+            _enter(contest, list(_users_trials(contest)), COARSE, progress)
+            return _refined(contest, progress)
         order = dict.fromkeys([*contest.ranking(), *contest.fits])
         trials = [(candidate, contest.fits[candidate].components) for candidate in order]
-    with Workers(rows) as workers:
-        contest = Contest(workers, candidates, settings, n_rows)
-        _enter(contest, [*trials, *_users_trials(contest)], COARSE_ON_ALL_ROWS, progress)
-        if settings.explore:
-            _improve(contest, {}, COARSE_ON_ALL_ROWS, progress)
-        return _refined(contest, progress)
+    contest = Contest(rows, candidates, settings, n_rows)
+    _enter(contest, [*trials, *_users_trials(contest)], COARSE_ON_ALL_ROWS, progress)
+    if settings.explore:
+        _improve(contest, {}, COARSE_ON_ALL_ROWS, progress)
+    return _refined(contest, progress)
 
 
 def _sweep(contest: Contest, cuts: Cuts, progress: Progress) -> None:

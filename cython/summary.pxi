@@ -1,0 +1,85 @@
+# From a pass's totals to weights, means and covariances.
+
+cdef struct Result:
+    double* weights
+    double* means
+    double* covariances
+    const double* floor  # or NULL: variances below this do not matter
+
+
+cdef bint add_covariance(const double* entries, Moments kind, index D, double share,
+                         const double* floor, double* shift, double* out) noexcept nogil:
+    """Add `share` times the covariance, and say whether centring it cancelled too many digits."""
+    cdef const double* second = entries + 1 + D
+    cdef double variance, value, scale = 1 / entries[0]
+    cdef bint cancelled = False
+    cdef index i, j
+    for i in range(D):
+        shift[i] = entries[1 + i] / entries[0]
+        variance = second[triangle(i) + i if kind == FULL else i] * scale - shift[i] * shift[i]
+        variance = 0 if variance < 0 else variance
+        cancelled |= (shift[i] * shift[i] / AMPLIFICATION
+                      > variance + (0 if floor == NULL else floor[i]))
+        out[i * (D + 1) if kind == FULL else i] += share * variance
+        if kind == FULL:
+            for j in range(i):
+                value = second[triangle(i) + j] * scale - shift[i] * shift[j]
+                out[i * D + j] += share * value
+                out[j * D + i] = out[i * D + j]
+    return cancelled
+
+
+cdef bint unpool(const Pass* job, const Result* result, double* shift) noexcept nogil:
+    """Covariance within = total covariance - covariance of the means."""
+    cdef index k, i, j, K = job.model.K, D = job.model.D
+    cdef const double* entries = job.totals + HEADER + K * (D + 1)
+    cdef const real* origin = job.centres + job.model.heaviest * job.centre_step
+    cdef const double* own
+    cdef double* out = result.covariances
+    cdef bint cancelled = False
+    for i in range(D):
+        for j in range(i + 1):
+            out[i * D + j] = entries[1 + D + triangle(i) + j] / entries[0]
+    for k in range(K):
+        own = job.totals + HEADER + k * (D + 1)
+        if own[0] > 0:
+            for i in range(D):
+                shift[i] = <double>job.centres[k * job.centre_step + i] - origin[i]
+                shift[i] += own[1 + i] / own[0]
+                for j in range(i + 1):
+                    out[i * D + j] -= own[0] / entries[0] * shift[i] * shift[j]
+    for i in range(D):
+        cancelled |= (entries[1 + D + triangle(i) + i] / entries[0] / AMPLIFICATION
+                      > out[i * (D + 1)] + (0 if result.floor == NULL else result.floor[i]))
+        for j in range(i):
+            out[j * D + i] = out[i * D + j]
+    return cancelled
+
+
+cdef bint summarise(const Pass* job, Moments asked, const Result* result,
+                    double* shift) noexcept nogil:
+    """Turn the totals into weights, means and covariances; say if the pass needs repeating."""
+    cdef index k, j, K = job.model.K, D = job.model.D, n_entries = count_entries(job.kind, D)
+    cdef index size = 0 if asked == MEANS else D if asked == DIAGONAL else D * D
+    cdef index step = 0 if asked == POOLED else size
+    cdef const double* entries
+    cdef double total = 0
+    cdef bint cancelled = False
+    if size:
+        memset(result.covariances, 0, (size + (K - 1) * step) * sizeof(double))
+    for k in range(K):
+        total += job.totals[HEADER + k * n_entries]
+    for k in range(K):
+        entries = job.totals + HEADER + k * n_entries
+        if not entries[0] > 1e-290:
+            result.weights[k] = 0
+            memcpy(result.means + k * D, job.model.given_means + k * D, D * sizeof(double))
+            continue
+        result.weights[k] = entries[0] / total
+        for j in range(D):
+            result.means[k * D + j] = (job.centres[k * job.centre_step + j]
+                                       + entries[1 + j] / entries[0])
+        if job.kind != MEANS:
+            cancelled |= add_covariance(entries, job.kind, D, 1 if step else result.weights[k],
+                                        result.floor, shift, result.covariances + k * step)
+    return unpool(job, result, shift) if job.pooling else cancelled

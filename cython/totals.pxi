@@ -1,0 +1,130 @@
+# One pass over the rows that totals the likelihood and each component's moments.
+
+cdef enum:
+    HEADER = 2  # a block's totals start with its weight and its log2-likelihood
+
+cdef struct Worker:
+    Tile tile
+    Holes holes
+    Sums own, pooled
+
+cdef struct Pass:
+    const Source* source
+    const Model* model
+    Precisions precisions
+    Blocks blocks
+    Moments kind  # of each component's own entries
+    bint hard
+    char* near  # K, or NULL: which components are centred on the heaviest one's mean
+    bint pooling  # one more component, about the heaviest centre, takes the products of all rows
+    real* negligible  # K: rows of which a component has no larger share are left out of it
+    real* centres  # K rows of whole vectors
+    index centre_step, stride
+    Worker* workers
+    Waves waves
+    double* totals
+
+
+cdef void refresh_rows(const Holes* holes, Sums* sums, const Tile* tile) noexcept nogil:
+    """Copy newly filled columns to where features are in the lanes."""
+    cdef index c, p, j
+    for c in range(holes.n_columns):
+        j = holes.columns[c]
+        for p in range(tile.n_vectors * LANES):
+            (<real*>(sums.rows + p * sums.width))[j] = column(tile, j)[p]
+
+
+cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexcept nogil:
+    cdef const Model* model = job.model
+    cdef Tile* tile = &worker.tile
+    cdef Holes* holes = &worker.holes
+    cdef index k, t
+    cdef bint has_holes = score_tile(job.source, model, &job.precisions, holes, tile, job.hard)
+    if has_holes:
+        drop_empty_rows(holes, model.D, tile)
+    find_top(model.K, tile, job.hard)
+    if job.hard:
+        harden(model.K, tile)
+    else:
+        exponentiate(model.K, tile, FIT_FLOOR)
+    add_likelihood(tile, totals)
+
+    worker.own.rows_ready = worker.pooled.rows_ready = False
+    cdef bint by_product = job.near != NULL and suits_product(&worker.own, tile,
+                                                              <real>(NEGLIGIBLE / model.K))
+    for k in range(model.K):
+        if by_product and job.near[k]:
+            continue
+        if has_holes:
+            fill_holes(holes, model, k, tile)
+            if worker.own.rows_ready:
+                refresh_rows(holes, &worker.own, tile)
+        add_moments(&worker.own, k, tile, tile.scores + k * tile.stride, tile.scale,
+                    job.negligible[k])
+    if by_product:
+        add_about_one_centre(&worker.own, tile, job.near, model.heaviest)
+    if has_holes and not job.hard and job.kind != MEANS:
+        add_conditional_covariances(holes, &job.precisions, model, tile)
+    if job.pooling:
+        for t in range(tile.n_vectors):
+            tile.total[t] = splat(1)
+        add_moments(&worker.pooled, 0, tile, tile.total, tile.weight, 0)
+
+
+cdef void accumulate_block(void* address, index block, int thread) noexcept nogil:
+    cdef const Pass* job = <Pass*>address
+    cdef Worker* worker = job.workers + thread
+    cdef double* totals = block_totals(&job.waves, block)
+    cdef index start = block * job.blocks.size
+    cdef index stop = min(start + job.blocks.size, job.source.n_rows)
+    while start < stop:
+        if load_tile(job.source, start, stop, &worker.tile):
+            accumulate_tile(job, worker, totals)
+        start += worker.tile.n_rows
+    flush_sums(&worker.own, totals + HEADER)
+    if job.pooling:
+        flush_sums(&worker.pooled, totals + HEADER + job.model.K * worker.own.n_entries)
+    if job.source.has_holes and job.kind != MEANS:
+        flush_holes(&worker.holes, job.model, job.kind, totals + HEADER)
+
+
+cdef index tile_vectors(const Source* source, const Model* model, Moments kind) noexcept:
+    """As many vectors as keep a tile in the nearer caches, and give the moments long loops."""
+    cdef index D = model.D, vectors
+    if kind == FULL and D > 16:
+        vectors = max(24, 192 // LANES)
+    else:
+        vectors = min(48, 16384 // (D * VEC_BYTES))
+        if model.K > 8:  # then the moments' totals outweigh the tile, and need rows to repay them
+            vectors = max(vectors, 48 // LANES)
+    vectors = min(vectors, max((1 << 18) // (model.K * VEC_BYTES), 48 // LANES))
+    return round_up(max(1, min(vectors, ceil_div(source.n_rows, LANES))), STEP)
+
+
+cdef int plan_pass(Pass* job, int threads, Arena arena) except -1:
+    cdef const Model* model = job.model
+    cdef index n_totals = HEADER + model.K * count_entries(job.kind, model.D)
+    n_totals += job.pooling * count_entries(FULL, model.D)
+    job.stride = tile_vectors(job.source, model, FULL if job.pooling else job.kind)
+    job.blocks = cut_blocks(job.source.n_rows, job.stride * LANES, scoring_cost(model) + n_totals,
+                            threads)
+    plan_waves(&job.waves, &job.blocks, n_totals, arena)
+    job.totals = job.waves.totals
+    return 0
+
+
+cdef int equip_workers(Pass* job, Arena arena) except -1 nogil:
+    cdef const Model* model = job.model
+    cdef Worker* worker
+    cdef int thread
+    job.workers = <Worker*>arena.take(job.blocks.threads, sizeof(Worker))
+    for thread in range(job.blocks.threads):
+        worker = job.workers + thread
+        allocate_tile(&worker.tile, job.stride, model.D, model.K, arena)
+        allocate_sums(&worker.own, job.kind, model.K, model.D, job.centres, job.stride, arena)
+        if job.pooling:
+            allocate_sums(&worker.pooled, FULL, 1, model.D,
+                          job.centres + model.heaviest * job.centre_step, job.stride, arena)
+        if job.source.has_holes:
+            allocate_holes(&worker.holes, model, job.stride, arena)
+    return 0
