@@ -17,7 +17,7 @@ from setuptools.errors import CCompilerError
 
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 INSTRUCTION_SETS = {
-    "avx512": [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl"],
+    "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"],
     "avx2": AVX2,
     "baseline": [],
 }

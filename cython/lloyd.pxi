@@ -4,81 +4,29 @@
 # of it than its own centre's move plus the largest other move. Each centre keeps the running
 # total of that, its drift, so a row need only remember the drift at which it is due for a look.
 
-cdef struct Expansion:
-    # -|x - m|^2 = 2 m.x - |m|^2 - |x|^2 about the centres' mean: half the work, but less exact.
-    real* origin  # D
-    real* scales  # D
-    real* doubled  # K x D, padded to whole register blocks; NULL if it is not worth while
-    real* squares  # K
-    real reach  # the largest square
+cdef struct Looker:
+    Tile tile
+    index* pending  # rows that are due
+    index* doubtful  # those that the screen could not settle
+    index n_doubtful
+    ivec* sketch
 
 cdef struct Reassigning:
-    Expansion expansion
     const Source* source
     const Model* model
+    const Screen* screen  # or NULL
     Blocks blocks
-    Tile* tiles  # one a thread
-    index** pending  # for each thread, the rows that are due
+    Looker* lookers  # one a thread
     int* labels  # N; K for a row that has none yet
     double* due  # N
     const double* drifts  # K + 1
-    Waves waves  # a centre's totals: rows, weight and D sums gained since the last step
+    # A centre's totals: rows, weight and D sums gained since the last step. After all of those,
+    # by how many the rows that the screen settled outnumber the others.
+    Waves waves
 
 
-cdef int expand(Expansion* out, const Model* model, Arena arena) except -1:
-    cdef index k, j, K = model.K, D = model.D
-    cdef double total
-    cdef real white
-    out.doubled, out.reach = NULL, 0
-    if D < 12 or K < 12:
-        return 0
-    out.origin = <real*>arena.take(D, sizeof(real))
-    out.scales = <real*>arena.take(D, sizeof(real))
-    out.doubled = <real*>arena.zeros(round_up(K, HEIGHT) * D, sizeof(real))
-    out.squares = <real*>arena.zeros(K, sizeof(real))
-    for j in range(D):
-        total = 0
-        for k in range(K):
-            total += model.means[k * D + j]
-        out.origin[j] = <real>(total / K)
-        out.scales[j] = <real>(diagonal_factor(model, 0, j) * TO_BITS)
-    for k in range(K):
-        for j in range(D):
-            white = (model.means[k * D + j] - out.origin[j]) * out.scales[j]
-            out.doubled[k * D + j] = 2 * white
-            out.squares[k] += white * white
-        out.reach = max(out.reach, out.squares[k])
-    return 0
-
-
-cdef void score_expanded(const Expansion* expansion, index K, index D, Tile* tile) noexcept nogil:
-    """Write the scores, and into `scale` the most by which they can be wrong."""
-    cdef index t = 0, j, k, b, stride = tile.stride
-    cdef vec squares[STRIP]
-    cdef vec white
-    while t < tile.n_vectors:
-        for b in range(STRIP):
-            squares[b] = splat(0)
-        for j in range(D):
-            for b in range(STRIP):
-                white = (tile.x[j * stride + t + b] - expansion.origin[j]) * expansion.scales[j]
-                tile.centred[j * STRIP + b] = white
-                squares[b] -= white * white
-        for b in range(STRIP):
-            tile.scale[t + b] = (expansion.reach - squares[b]) * <real>(4 * (D + 4) * EPSILON)
-        for k in range(K):
-            for b in range(STRIP):
-                tile.scores[k * stride + t + b] = squares[b] - expansion.squares[k]
-        for k in range(ceil_div(K, HEIGHT)):
-            multiply_block(STRIP, D, expansion.doubled + k * HEIGHT * D, D, 1, tile.centred,
-                           tile.scores + k * HEIGHT * stride + t, stride)
-        t += STRIP
-
-
-cdef bint find_two_nearest(index K, Tile* tile, bint exact) noexcept nogil:
-    """Set the labels and, in `total`, the margins. Say whether every margin is positive."""
-    cdef bint clear = True
-    cdef vec error
+cdef void find_two_nearest(index K, Tile* tile) noexcept nogil:
+    """Set the labels and, in `total`, the margins."""
     cdef vec top[STRIP]
     cdef vec second[STRIP]
     cdef vec label[STRIP]
@@ -97,13 +45,9 @@ cdef bint find_two_nearest(index K, Tile* tile, bint exact) noexcept nogil:
             number += splat(1)
         for b in range(STRIP):
             tile.label[t + b] = label[b]
-            error = splat(0) if exact else tile.scale[t + b]
-            score = (vsqrt(vmax(splat(0) - second[b] - error, splat(0))) * <real>(1 - 64 * EPSILON)
-                     - vsqrt(error - top[b]))
-            tile.total[t + b] = score
-            clear &= lanes_above(score, splat(0)) == ALL_LANES
+            tile.total[t + b] = (vsqrt(splat(0) - second[b]) * <real>(1 - 64 * EPSILON)
+                                 - vsqrt(splat(0) - top[b]))
         t += STRIP
-    return clear
 
 
 cdef inline void move_row(const Model* model, const Tile* tile, index p, index k, double sign,
@@ -118,66 +62,114 @@ cdef inline void move_row(const Model* model, const Tile* tile, index p, index k
         out[2 + j] += sign * weight * (x[j * step] - centre[j])
 
 
-cdef void reassign_rows(const Reassigning* job, const index* rows, index n, Tile* tile,
-                        double* totals) noexcept nogil:
+cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, index row,
+                            index label, real margin, double* totals) noexcept nogil:
     cdef const Source* source = job.source
-    cdef index p, row, label, K = job.model.K
-    cdef double weight = source.weight_scale
-    load_rows(source, rows, n, tile)
-    if job.expansion.doubled != NULL:
-        score_expanded(&job.expansion, K, job.model.D, tile)
-    if job.expansion.doubled == NULL or not find_two_nearest(K, tile, False):
-        score_components(job.model, 0, K, tile)
-        find_two_nearest(K, tile, True)
+    job.due[row] = job.drifts[label] + margin
+    if label == job.labels[row]:
+        return
+    cdef double weight = source.weight_scale * (1 if source.weights == NULL else source.weights[row])
+    if weight == 0:
+        job.due[row] = INFINITY
+        return
+    if job.labels[row] < job.model.K:
+        move_row(job.model, tile, p, job.labels[row], -1, weight, totals)
+    move_row(job.model, tile, p, label, 1, weight, totals)
+    job.labels[row] = <int>label
+
+
+cdef void measure_rows(const Reassigning* job, const index* rows, index n, Tile* tile,
+                       double* totals) noexcept nogil:
+    cdef index p
+    load_rows(job.source, rows, n, tile)
+    score_components(job.model, 0, job.model.K, tile)
+    find_two_nearest(job.model.K, tile)
     for p in range(n):
-        row, label = rows[p], <int>(<real*>tile.label)[p]
-        job.due[row] = job.drifts[label] + (<real*>tile.total)[p]
-        if label != job.labels[row]:
-            if source.weights != NULL:
-                weight = source.weights[row] * source.weight_scale
-            if weight == 0:
-                job.due[row] = INFINITY
-                continue
-            if job.labels[row] < K:
-                move_row(job.model, tile, p, job.labels[row], -1, weight, totals)
-            move_row(job.model, tile, p, label, 1, weight, totals)
-            job.labels[row] = <int>label
+        settle_row(job, tile, p, rows[p], <int>(<real*>tile.label)[p], (<real*>tile.total)[p],
+                   totals)
+
+
+cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
+                      double* totals) noexcept nogil:
+    cdef Tile* tile = &looker.tile
+    cdef const index* rows = looker.pending
+    cdef index p, swath, first, before = looker.n_doubtful
+    cdef Bounds bounds
+    cdef real margin
+    load_rows(job.source, rows, n, tile)
+    for swath in range(ceil_div(n, SWATH * LANES)):
+        sketch_swath(job.screen, tile.x + swath * SWATH, tile.stride, looker.sketch)
+        screen_swath(True, job.screen, looker.sketch, &bounds)
+        first = swath * SWATH * LANES
+        for p in range(first, min(first + SWATH * LANES, n)):
+            margin = (<real*>bounds.margin)[p - first]
+            if margin > 0:
+                settle_row(job, tile, p, rows[p], <int>(<real*>bounds.label)[p - first], margin,
+                           totals)
+            else:
+                looker.doubtful[looker.n_doubtful] = rows[p]
+                looker.n_doubtful += 1
+    totals[job.waves.n_totals - 1] += n - 2 * (looker.n_doubtful - before)
 
 
 cdef void reassign_block(void* address, index block, int thread) noexcept nogil:
     cdef const Reassigning* job = <Reassigning*>address
-    cdef Tile* tile = job.tiles + thread
-    cdef index* pending = job.pending[thread]
+    cdef Looker* looker = job.lookers + thread
+    cdef index* pending = looker.pending
     cdef double* totals = block_totals(&job.waves, block)
     cdef const double* due = job.due
     cdef const double* drifts = job.drifts
     cdef const int* labels = job.labels
-    cdef index row, n = 0, capacity = tile.stride * LANES, start = block * job.blocks.size
-    for row in range(start, min(start + job.blocks.size, job.source.n_rows)):
-        pending[n] = row
-        n += not due[row] > drifts[labels[row]]
-        if n == capacity:
-            reassign_rows(job, pending, n, tile, totals)
-            n = 0
-    if n:
-        reassign_rows(job, pending, n, tile, totals)
+    cdef index n, capacity = looker.tile.stride * LANES, row = block * job.blocks.size
+    cdef index stop = min(row + job.blocks.size, job.source.n_rows)
+    while row < stop:
+        n = 0
+        while n < capacity and row < stop:
+            pending[n] = row
+            n += not due[row] > drifts[labels[row]]
+            row += 1
+        if n and job.screen != NULL:
+            screen_rows(job, looker, n, totals)
+        elif n:
+            measure_rows(job, pending, n, &looker.tile, totals)
+    for row in range(ceil_div(looker.n_doubtful, capacity)):
+        n = min(capacity, looker.n_doubtful - row * capacity)
+        measure_rows(job, looker.doubtful + row * capacity, n, &looker.tile, totals)
+    looker.n_doubtful = 0
+
+
+cdef Looker* allocate_lookers(const Reassigning* job, index stride, Arena arena) except NULL:
+    cdef Looker* lookers = <Looker*>arena.zeros(job.blocks.threads, sizeof(Looker))
+    cdef int thread
+    for thread in range(job.blocks.threads):
+        allocate_tile(&lookers[thread].tile, stride, job.model.D, job.model.K, arena)
+        lookers[thread].pending = <index*>arena.take(stride * LANES, sizeof(index))
+        if job.screen != NULL:
+            lookers[thread].doubtful = <index*>arena.take(job.blocks.size, sizeof(index))
+            lookers[thread].sketch = <ivec*>arena.take(sketch_size(job.screen), sizeof(vec))
+    return lookers
 
 
 @cython.final
 cdef class Assignments:
-    """The state of Lloyd's algorithm on a table without holes: a label and a number a row."""
+    """The state of Lloyd's algorithm on a table without holes: a label and a number a row.
+
+    `bulk` is a point and a distance from it within which most rows lie, or None not to screen.
+    """
 
     cdef Table table
     cdef Arena arena
+    cdef object bulk
     cdef index K
     cdef int* labels
     cdef double* due
     cdef double* drifts
     cdef double* sizes  # K x 2: rows and weight
 
-    def __cinit__(self, Table table not None, index K):
+    def __cinit__(self, Table table not None, index K, bulk):
         cdef index row, n_rows = table.source.n_rows
         self.table, self.K, self.arena = table, K, Arena.__new__(Arena)
+        self.bulk = bulk if LANES > 1 else None
         self.labels = <int*>self.arena.take(n_rows, sizeof(int))
         self.due = <double*>self.arena.zeros(n_rows, sizeof(double))
         self.drifts = <double*>self.arena.zeros(K + 1, sizeof(double))
@@ -192,23 +184,27 @@ cdef class Assignments:
         """
         cdef Arena arena = Arena.__new__(Arena)
         cdef Model model
+        cdef Screen screen
         cdef Reassigning job
-        job.source, job.model = &self.table.source, &model
+        job.source, job.model, job.screen = &self.table.source, &model, NULL
         job.labels, job.due, job.drifts = self.labels, self.due, self.drifts
         pack_model(&model, centres, job.source, True, arena)
         cdef index k, j, K = self.K, D = model.D, stride = tile_vectors(job.source, &model, MEANS)
         if model.K != K or model.step or model.metric == TRIANGULAR and D > 1:
             raise ValueError("The centres must be K, and share an axis-aligned metric.")
-        expand(&job.expansion, &model, arena)
+        if self.bulk is not None:
+            origin, radius = self.bulk
+            allocate_screen(&screen, &model, origin, arena)
+            if place_centres(&screen, &model, radius) or place_centres(&screen, &model, 8 * radius):
+                job.screen = &screen
         job.blocks = cut_blocks(job.source.n_rows, stride * LANES, scoring_cost(&model) / 4,
                                 threads)
-        job.tiles = allocate_tiles(job.blocks.threads, stride, D, K, arena)
-        job.pending = <index**>arena.take(job.blocks.threads, sizeof(void*))
-        for k in range(job.blocks.threads):
-            job.pending[k] = <index*>arena.take(stride * LANES, sizeof(index))
-        plan_waves(&job.waves, &job.blocks, K * (D + 2), arena)
+        job.lookers = allocate_lookers(&job, stride, arena)
+        plan_waves(&job.waves, &job.blocks, K * (D + 2) + 1, arena)
         add_blocks(reassign_block, &job, &job.blocks, &job.waves)
         cdef const double* totals = job.waves.totals
+        if totals[K * (D + 2)] < 0:  # the grid is too coarse for these clusters
+            self.bulk = None
 
         weights, means = empty(K), empty(K, D)
         cdef double* weight = doubles(weights, K)

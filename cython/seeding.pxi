@@ -2,6 +2,9 @@
 #
 # Component 0 of the model is the newest seed, and the others are candidates for the next.
 
+cdef enum:
+    SKETCH_BYTES = 1 << 25  # at most; rows beyond those that fit are always measured
+
 cdef struct Seeding:
     const Source* source
     Model model
@@ -10,27 +13,109 @@ cdef struct Seeding:
     index tile_rows, n_tiles
     vec* closest  # each row's score for its nearest seed, in whole tiles
     double* potentials  # candidates x tiles: weighted squared distances, were it chosen
+    # Once there are many seeds, few rows are nearer to a new one. The screen finds those.
+    Screen screen
+    bint screening
+    ivec* sketches
+    index n_sketched  # rows, in whole tiles
+    index* doubtful  # a block of rows for each thread
+
+
+cdef inline ivec* sketch_of(const Seeding* job, index row) noexcept nogil:
+    return job.sketches + row // (SWATH * LANES) * sketch_size(&job.screen)
+
+
+cdef void sketch_block(void* address, index block, int thread) noexcept nogil:
+    cdef const Seeding* job = <Seeding*>address
+    cdef Tile* tile = job.tiles + thread
+    cdef index swath, start = block * job.blocks.size
+    while start < min((block + 1) * job.blocks.size, job.n_sketched):
+        load_tile(job.source, start, job.n_sketched, tile)
+        for swath in range(tile.stride // SWATH):
+            sketch_swath(&job.screen, tile.x + swath * SWATH, tile.stride,
+                         sketch_of(job, start + swath * SWATH * LANES))
+        start += job.tile_rows
+
+
+cdef index screen_tile(const Seeding* job, index start, index* doubtful) noexcept nogil:
+    """List the rows that may be nearer to a component than to their seeds; total the others."""
+    cdef index c, t, row = start, n = 0
+    cdef Bounds bounds
+    cdef vec total = splat(0), square, reach
+    cdef uint64_t bits
+    while row < start + job.tile_rows:
+        screen_swath(False, &job.screen, sketch_of(job, row), &bounds)
+        for t in range(SWATH):
+            square, reach = splat(0) - job.closest[row // LANES], bounds.least[t] * bounds.least[t]
+            total += if_above(reach, square, square, splat(0))
+            bits = lanes_above(reach, square) ^ ALL_LANES
+            while bits:
+                doubtful[n] = row + lowest_bit(bits)
+                bits, n = bits & (bits - 1), n + 1
+            row += LANES
+    for c in range(1, job.model.K):
+        job.potentials[c * job.n_tiles + start // job.tile_rows] = (
+            sum_lanes(total) * job.source.weight_scale)
+    return n
+
+
+cdef void measure_doubtful(const Seeding* job, const index* rows, index n,
+                           Tile* tile) noexcept nogil:
+    cdef const real* scores = <real*>tile.scores
+    cdef real* closest
+    cdef double* potentials
+    cdef index c, p
+    load_rows(job.source, rows, n, tile)
+    score_components(&job.model, 0, job.model.K, tile)
+    for p in range(n):
+        closest, potentials = <real*>job.closest + rows[p], job.potentials + rows[p] // job.tile_rows
+        closest[0] = max(scores[p], closest[0])
+        for c in range(1, job.model.K):
+            potentials[c * job.n_tiles] -= (max(scores[c * tile.stride * LANES + p], closest[0])
+                                            * job.source.weight_scale)
+
+
+cdef void measure_tile(const Seeding* job, index start, Tile* tile) noexcept nogil:
+    cdef vec* closest = job.closest + start // LANES
+    cdef vec total
+    cdef index c, t
+    if not load_tile(job.source, start, job.source.n_rows, tile):
+        return
+    score_components(&job.model, 0, job.model.K, tile)
+    for t in range(tile.n_vectors):
+        closest[t] = vmax(tile.scores[t], closest[t])
+    for c in range(1, job.model.K):
+        total = splat(0)
+        for t in range(tile.n_vectors):
+            total -= vmax(tile.scores[c * tile.stride + t], closest[t]) * tile.weight[t]
+        job.potentials[c * job.n_tiles + start // job.tile_rows] = sum_lanes(total)
 
 
 cdef void seeding_block(void* address, index block, int thread) noexcept nogil:
     cdef const Seeding* job = <Seeding*>address
     cdef Tile* tile = job.tiles + thread
-    cdef index c, t, start = block * job.blocks.size
-    cdef index stop = min(start + job.blocks.size, job.source.n_rows)
-    cdef vec* closest
-    cdef vec total
-    while start < stop:
-        if load_tile(job.source, start, stop, tile):
-            closest = job.closest + start // LANES
-            score_components(&job.model, 0, job.model.K, tile)
-            for t in range(tile.n_vectors):
-                closest[t] = vmax(tile.scores[t], closest[t])
-            for c in range(1, job.model.K):
-                total = splat(0)
-                for t in range(tile.n_vectors):
-                    total -= vmax(tile.scores[c * tile.stride + t], closest[t]) * tile.weight[t]
-                job.potentials[c * job.n_tiles + start // job.tile_rows] = sum_lanes(total)
-        start += tile.n_rows
+    cdef index* doubtful = job.doubtful + thread * job.blocks.size if job.screening else NULL
+    cdef index n = 0, start = block * job.blocks.size
+    while start < min((block + 1) * job.blocks.size, job.source.n_rows):
+        if job.screening and start < job.n_sketched:
+            n += screen_tile(job, start, doubtful + n)
+        else:
+            measure_tile(job, start, tile)
+        start += job.tile_rows
+    while n > 0:
+        measure_doubtful(job, doubtful, min(n, job.tile_rows), tile)
+        doubtful, n = doubtful + min(n, job.tile_rows), n - job.tile_rows
+
+
+cdef int sketch_rows(Seeding* job, origin, double radius, Arena arena) except -1:
+    allocate_screen(&job.screen, &job.model, origin, arena)
+    place_centres(&job.screen, &job.model, radius)
+    cdef index each = job.tiles.stride // SWATH * sketch_size(&job.screen)
+    cdef index n_tiles = min(job.source.n_rows // job.tile_rows, SKETCH_BYTES // (each * VEC_BYTES))
+    job.n_sketched = n_tiles * job.tile_rows
+    job.sketches = <ivec*>arena.take(n_tiles * each, sizeof(vec))
+    job.doubtful = <index*>arena.take(job.blocks.threads * job.blocks.size, sizeof(index))
+    return run_blocks(sketch_block, job, &job.blocks)
 
 
 cdef void copy_row(Seeding* job, index row, index slot) noexcept nogil:
@@ -67,11 +152,12 @@ cdef index locate(Seeding* job, const double* potentials, double target) noexcep
     return found
 
 
-def spread_seeds(Table table not None, metric, index first, uniforms, out, int threads):
+def spread_seeds(Table table not None, metric, index first, uniforms, bulk, out, int threads):
     """Write into `out` the rows chosen as seeds, from row `first` on. There must be no holes.
 
     `uniforms` holds a draw for each later seed and candidate. `metric` is a `Components` with
     one more component than there are candidates, and a shared factor that measures distance.
+    `bulk` is as for `Assignments`.
     """
     cdef Arena arena = Arena.__new__(Arena)
     cdef Seeding job
@@ -95,11 +181,16 @@ def spread_seeds(Table table not None, metric, index first, uniforms, out, int t
     cdef index* candidates = <index*>arena.take(job.model.K, sizeof(index))
     cdef double potential, lowest
 
+    cdef bint sketched = bulk is not None and job.source.weights == NULL and LANES > 1
+    if sketched:
+        sketch_rows(&job, bulk[0], bulk[1], arena)
     for c in range(job.model.K):
         candidates[c] = first
     for seed in range(n_seeds):
         for c in range(seed > 0, job.model.K):
             copy_row(&job, candidates[c], c)
+        job.screening = (sketched and seed > 2 * job.model.K
+                         and place_centres(&job.screen, &job.model, bulk[1]))
         run_blocks(seeding_block, &job, &job.blocks)
         best, lowest = 1, INFINITY
         for c in range(1, job.model.K):

@@ -118,11 +118,16 @@ INLINE vec gather(const char *first, ptrdiff_t stride) {
             rows[(i + s) % LANES] = SHUFFLE(a, b, EACH_LANE(LOWER, s)); \
         }
 #endif
-INLINE void transpose(const void *in, ptrdiff_t in_stride, void *out, ptrdiff_t out_stride) {
-    vec rows[LANES];
-    for (int i = 0; i < LANES; i++) rows[i] = *(const vec *)((const char *)in + i * in_stride);
-    SWAP_BLOCKS(8) SWAP_BLOCKS(4) SWAP_BLOCKS(2) SWAP_BLOCKS(1)
+#define TRANSPOSE(offset)                                                                 \
+    vec rows[LANES];                                                                      \
+    for (int i = 0; i < LANES; i++) rows[i] = *(const vec *)((const char *)in + offset);  \
+    SWAP_BLOCKS(8) SWAP_BLOCKS(4) SWAP_BLOCKS(2) SWAP_BLOCKS(1)                           \
     for (int i = 0; i < LANES; i++) *(vec *)((char *)out + i * out_stride) = rows[i];
+INLINE void transpose(const void *in, ptrdiff_t in_stride, void *out, ptrdiff_t out_stride) {
+    TRANSPOSE(i * in_stride)
+}
+INLINE void transpose_at(const void *in, const intptr_t *offsets, void *out, ptrdiff_t out_stride) {
+    TRANSPOSE(offsets[i])
 }
 
 /* vmax and vmin give b where a is NaN. Bit i of lanes_above says whether lane i is. */
@@ -208,4 +213,56 @@ INLINE vec vlog2(vec x) {
     vec series = splat(R(2.8853900817779268 / power));
     for (power -= 2; power > 0; power -= 2) series = series * square + R(2.8853900817779268 / power);
     return series * s + (exponent - (INTEGER_SHIFT + BIAS));
+}
+
+/* 32-bit integer lanes, which hold a pair of 16-bit values or a sum of their products. One such
+ * vector has a lane for each lane of PARTS real ones. */
+#define PARTS (REAL_BYTES / 4)
+#if LANES == 1
+typedef int32_t ivec; /* never used; it only has to compile */
+#else
+typedef int32_t ivec __attribute__((vector_size(VEC_BYTES), aligned(REAL_BYTES)));
+#endif
+#if LANES > 1 && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+INLINE ivec isplat(int32_t x) { ivec zero = {0}; return zero + x; }
+
+/* In each lane, the first values' product plus the second values'. */
+INLINE ivec pair_products(ivec a, ivec b) {
+#if defined(INTRINSIC) && VEC_BYTES == 64
+    return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#elif defined(INTRINSIC) && VEC_BYTES == 32
+    return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#elif defined(INTRINSIC)
+    return (ivec)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#elif VEC_BYTES == 16 && defined(__aarch64__)
+    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return (ivec)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+#else
+    return (a >> 16) * (b >> 16) + ((a & 0x7fff) - (a & 0x8000)) * ((b & 0x7fff) - (b & 0x8000));
+#endif
+}
+
+#if defined(INTRINSIC) && VEC_BYTES == 64
+INLINE ivec imax(ivec a, ivec b) { return (ivec)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+#elif defined(INTRINSIC) && VEC_BYTES == 32
+INLINE ivec imax(ivec a, ivec b) { return (ivec)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+#else
+INLINE ivec imax(ivec a, ivec b) { return b ^ ((a ^ b) & (a > b)); }
+#endif
+
+/* The lanes of x, rounded to 16 bits, as first (0) or second (1) values of one part. */
+INLINE ivec as_shorts(vec x, int part, int place) {
+    return (ivec)((to_bits(x + R(1.5) * INTEGER_SHIFT) & 0xffff) << (32 * part + 16 * place));
+}
+
+INLINE vec part_as_reals(ivec a, int part) {
+#if defined(FASTGMM_SINGLE) && LANES > 1
+    return __builtin_convertvector(a, vec);
+#else
+    vec_bits raised = (((vec_bits)a >> 32 * part) & 0xffffffff) ^ 0x80000000;
+    return from_bits(raised | to_bits(splat(INTEGER_SHIFT))) - (INTEGER_SHIFT + R(0x80000000));
+#endif
 }

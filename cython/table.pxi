@@ -157,10 +157,31 @@ cdef void read_rows(const common_type* data, const Source* source, Tile* tile) n
             out[p] = <real>(<const common_type*>(first + offsets[p]))[0]
 
 
+cdef inline bint is_native(const Source* source) noexcept nogil:
+    return source.kind == b"f" and source.item_bytes == sizeof(real) and not source.swapped
+
+
+cdef void transpose_rows(const Source* source, Tile* tile) noexcept nogil:
+    cdef index t, j, p, square, D = source.n_features, stride = tile.stride
+    cdef const index* offsets = tile.offsets
+    cdef const char* data = source.data
+    cdef vec* x = tile.x
+    for t in range(tile.n_vectors):
+        for p in range((t + 2) * LANES, min(t + 3, tile.n_vectors) * LANES):
+            for j in range(ceil_div(D * sizeof(real), 64) + 1):
+                prefetch(data + offsets[p] + 64 * j)
+        for square in range(ceil_div(D, LANES)):
+            j = min(square * LANES, D - LANES)
+            transpose_at(data + j * sizeof(real), offsets + t * LANES, x + j * stride + t,
+                         stride * VEC_BYTES)
+
+
 cdef void read_at_offsets(const Source* source, Tile* tile) noexcept nogil:
     cdef index j, p, size = 0 if source.swapped else source.item_bytes
     cdef bint floating = source.kind == b"f", signed = source.kind == b"i"
-    if floating and size == 8:
+    if is_native(source) and source.column_stride == sizeof(real) and source.n_features >= LANES:
+        transpose_rows(source, tile)
+    elif floating and size == 8:
         read_rows(<const double*>source.data, source, tile)
     elif floating and size == 4:
         read_rows(<const float*>source.data, source, tile)
@@ -181,10 +202,6 @@ cdef void read_at_offsets(const Source* source, Tile* tile) noexcept nogil:
             for p in range(tile.n_vectors * LANES):
                 column(tile, j)[p] = <real>read_any(
                     source, source.data + j * source.column_stride + tile.offsets[p])
-
-
-cdef inline bint is_native(const Source* source) noexcept nogil:
-    return source.kind == b"f" and source.item_bytes == sizeof(real) and not source.swapped
 
 
 cdef inline void read_packed(const index D, const real* rows, Tile* tile) noexcept nogil:

@@ -1,6 +1,6 @@
 # The vector type. Cython takes `vec` for a scalar, so arithmetic on it needs no helper.
 
-from libc.math cimport INFINITY, fabs, frexp, isfinite, isinf, isnan, log, log2, sqrt
+from libc.math cimport INFINITY, fabs, frexp, isfinite, isinf, isnan, log, log2, rint, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -16,6 +16,7 @@ cdef extern from "simd.h" nogil:
     vec splat(real x)
     vec gather(const char* first, Py_ssize_t stride)
     void transpose(const void* square, Py_ssize_t stride, void* out, Py_ssize_t out_stride)
+    void transpose_at(const void* first, const Py_ssize_t* offsets, void* out, Py_ssize_t stride)
     vec if_above(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
     vec if_nan(vec a, vec yes, vec no)

@@ -497,19 +497,38 @@ def test_seeds_are_those_of_greedy_k_means_plus_plus(rng, lanes, N, D, weighted)
     )
     table = lanes.table(X.astype(lanes.dtype), counts if weighted else None)
     out = np.empty(len(seeds), np.intp)
-    lanes.module.spread_seeds(table, metric, seeds[0], uniforms, out, 2)
+    lanes.module.spread_seeds(table, metric, seeds[0], uniforms, None, out, 2)
     assert_array_equal(out, seeds)
+
+
+def bulk_of(X, scales, reach):
+    return X.mean(axis=0), reach * float(np.sqrt((X.var(axis=0) * scales**2).sum()))
+
+
+@each_kernel
+@pytest.mark.parametrize("reach", [1.1, 2.5, 300, 0])
+@pytest.mark.parametrize("D", [2, 17])
+def test_the_screen_changes_no_seed(rng, lanes, reach, D):
+    X = rounded(rng.standard_t(4, size=(1500, D)) + 100)
+    scales, uniforms = rng.uniform(0.5, 2, (1, D)), rng.random((39, 3))
+    metric = SimpleNamespace(weights=np.ones(4), means=np.zeros((4, D)), factors=scales)
+    table, (exact, screened) = lanes.table(X.astype(lanes.dtype)), np.empty((2, 40), np.intp)
+    lanes.module.spread_seeds(table, metric, 5, uniforms, None, exact, 1)
+    lanes.module.spread_seeds(table, metric, 5, uniforms, bulk_of(X, scales, reach), screened, 3)
+    assert_array_equal(screened, exact)
 
 
 @each_kernel
 @pytest.mark.parametrize(("N", "D", "K"), [(50, 1, 1), (3000, 2, 7), (700, 13, 14), (400, 33, 25)])
 @pytest.mark.parametrize("apart", [0, 1e4])
-def test_lloyds_steps_skip_only_rows_that_would_not_move(rng, lanes, N, D, K, apart):
+@pytest.mark.parametrize("reach", [None, 1.0, 2.5, 300])  # no screen, then ever coarser grids
+def test_lloyds_steps_skip_only_rows_that_would_not_move(rng, lanes, N, D, K, apart, reach):
     X = rounded(rng.normal(size=(N, D)) + apart * (np.arange(N) % 2)[:, None] * (K > 1))
     counts, scales = rng.integers(0, 3, N) * 1.0, rng.uniform(0.5, 2, (1, D))
     counts[:K] = 1
     table = lanes.table(X.astype(lanes.dtype), counts)
-    states = [lanes.module.Assignments(table, K) for _ in range(2)]
+    bulk = reach and bulk_of(X, scales, reach)
+    states = [lanes.module.Assignments(table, K, bulk) for _ in range(2)]
     centres = SimpleNamespace(weights=np.ones(K), means=X[:K].copy(), factors=scales, offsets=None)
     for _ in range(12):
         means = centres.means.astype(lanes.dtype)
@@ -521,6 +540,23 @@ def test_lloyds_steps_skip_only_rows_that_would_not_move(rng, lanes, N, D, K, ap
         assert_close(one[1], shares @ X / one[0][:, None], 1e-11, lanes.name)
         assert_close(one[2], (((one[1] - centres.means) * scales) ** 2).sum(), 1e-9, lanes.name)
         centres.means = one[1]
+
+
+@each_kernel
+@each_family
+def test_passes_side_by_side_give_the_same_bits_as_alone(lanes, family):
+    X, _ = problem(2000, 6, 3, family)
+    X[::7, 2] = np.nan if family == "diag" else 0
+    table, requests = lanes.table(X.astype(lanes.dtype)), []
+    for number in range(70):  # more than go at a time; the far ones have to be repeated
+        model = problem(9, 6, 1 + number % 9, family, offset=1e3 * (number % 5 == 0))[1]
+        requests.append(
+            (packed(model, family), lanes.module.Moments[MOMENTS[1 + number % 3]], None)
+        )
+    for request, result in zip(
+        requests, lanes.module.accumulate_each(table, requests, 3), strict=True
+    ):
+        assert_same_bits(result, lanes.module.accumulate(table, *request[:2], False, None, 1))
 
 
 @each_kernel

@@ -19,6 +19,8 @@ from fastgmm._statistics import Statistics
 CHUNK_ROWS = 1 << 18
 BY_COMPONENT = frozenset({Output.RESPONSIBILITIES, Output.SCORES, Output.DISTANCES})
 
+Bulk = tuple[np.ndarray, float]  # a point, and a distance from it within which most rows lie
+
 
 def output_form(
     components: Components, output: Output, single: bool
@@ -176,17 +178,19 @@ class ArrayRows(Rows):
                 return out.astype(np.float32)
         return out
 
-    def spread_seeds(self, metric: Components, first: int, uniforms: np.ndarray) -> np.ndarray:
+    def spread_seeds(
+        self, metric: Components, first: int, uniforms: np.ndarray, bulk: Bulk | None
+    ) -> np.ndarray:
         """The numbers of the rows that k-means++ picks, given its random draws."""
         seeds = np.empty(len(uniforms) + 1, np.intp)
         module, table = self._lanes(self.fits_float32)
-        module.spread_seeds(table, metric, first, uniforms, seeds, self.threads)
+        module.spread_seeds(table, metric, first, uniforms, bulk, seeds, self.threads)
         return seeds
 
-    def assignments(self, n_centres: int) -> Any:
+    def assignments(self, n_centres: int, bulk: Bulk | None) -> Any:
         """A fresh state for Lloyd's algorithm, which needs rows without holes."""
         module, table = self._lanes(self.fits_float32)
-        return module.Assignments(table, n_centres)
+        return module.Assignments(table, n_centres, bulk)
 
     def _lanes(self, narrow: bool) -> tuple[Any, Any]:
         return (kernel32, self._narrow_table) if narrow else (kernel, self._wide_table)

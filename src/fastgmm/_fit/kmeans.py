@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgmm._components import Components
 from fastgmm._data import ArrayRows, Rows
+from fastgmm._data.arrays import Bulk
 from fastgmm._data.sampling import at_quantiles, farthest, filled, thinned
 from fastgmm._native.codes import Moments, Output
 
@@ -25,8 +26,15 @@ def spread_seeds(rows: ArrayRows, K: int, variances: np.ndarray, draws: Draws) -
     n_candidates = 2 + int(np.log(K))
     first = int(at_quantiles(rows, draws.random(1)).numbers[0])
     metric = Components.centres(np.zeros((1 + n_candidates, rows.n_features)), variances)
-    numbers = rows.spread_seeds(metric, first, draws.random((K - 1, n_candidates)))
+    bulk = _bulk(rows, variances) if K >= 32 and rows.n_features >= 16 else None
+    numbers = rows.spread_seeds(metric, first, draws.random((K - 1, n_candidates)), bulk)
     return np.array(rows.X[numbers], np.float64, order="C")
+
+
+def _bulk(rows: Rows, variances: np.ndarray) -> Bulk:
+    """With this the kernel screens distances in integers, which pays for many centres."""
+    whole = rows.overall(Moments.DIAGONAL)
+    return whole.means[0], 2.5 * float((whole.covariances / variances).sum()) ** 0.5
 
 
 def _without_holes(rows: ArrayRows, size: int) -> ArrayRows:
@@ -44,12 +52,13 @@ def lloyd(
 ) -> Components:
     tolerance = 1e-4 * (rows.overall(Moments.DIAGONAL).covariances / variances).mean()
     centres, state = Components.centres(means, variances), None
+    bulk = _bulk(rows, variances) if len(means) >= 12 and rows.n_features >= 8 else None
     for _ in range(max_iter):
         if rows.survey.has_holes:  # distances over some features obey no triangle inequality
             groups = rows.accumulate(centres, Moments.MEANS, hard=True)
             counts, means, moved = groups.weights * groups.total, groups.means, None
         else:
-            state = state or rows.assignments(len(means))
+            state = state or rows.assignments(len(means), bulk)
             counts, means, moved = state.step(centres, rows.threads)
         if np.count_nonzero(counts) < len(counts):
             _move_empty_clusters(rows, centres, counts, means)

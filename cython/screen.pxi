@@ -1,0 +1,158 @@
+# A quick look at distances, with rows and centres rounded to a grid of 16-bit integers.
+#
+# Integer products are four times as quick as float64's, and rounding moves a point by no more than
+# half a cell's diagonal. So the look proves which centre is nearest to all but a few rows, and only
+# those need exact distances.
+
+cdef extern from "simd.h" nogil:
+    ctypedef int ivec
+    enum:
+        PARTS
+    ivec isplat(int x)
+    ivec pair_products(ivec a, ivec b)
+    ivec imax(ivec a, ivec b)
+    ivec as_shorts(vec x, int part, int place)
+    vec part_as_reals(ivec a, int part)
+
+cdef enum:
+    GRID_RADIUS = 32000  # in cells; within it, no sum overflows
+    SWATH = STRIP * PARTS  # vectors of rows that are screened together
+
+cdef struct Screen:
+    index K, D, n_pairs
+    real* origin  # D
+    real* scales  # D: cells in a unit of each feature
+    real cell  # its width, in the units of a score's root
+    int label_mask  # a label rides in the low bits of its centre's sum
+    int* centres  # whole bunches x n_pairs
+    int* biases  # whole bunches: minus half each centre's square
+
+cdef struct Bounds:
+    # On a swath's distances, in the units of a score's root.
+    vec label[SWATH]  # of the nearest centre, it seems
+    vec least[SWATH]  # to any centre
+    vec margin[SWATH]  # how much farther any other is, at least; not positive if in doubt
+
+
+cdef int allocate_screen(Screen* screen, const Model* model, origin, Arena arena) except -1:
+    cdef index j, K = model.K, D = model.D
+    cdef const double* given = doubles(origin, D)
+    screen.K, screen.D, screen.n_pairs, screen.label_mask = K, D, ceil_div(D, 2), 0
+    while screen.label_mask < K + BUNCH:
+        screen.label_mask += screen.label_mask + 1
+    screen.origin = <real*>arena.take(D, sizeof(real))
+    screen.scales = <real*>arena.take(D, sizeof(real))
+    screen.centres = <int*>arena.zeros(round_up(K, BUNCH) * screen.n_pairs, sizeof(int))
+    screen.biases = <int*>arena.take(round_up(K, BUNCH), sizeof(int))
+    for j in range(K, round_up(K, BUNCH)):
+        screen.biases[j] = -2 * GRID_RADIUS * GRID_RADIUS
+    for j in range(D):
+        screen.origin[j] = <real>given[j]
+    return 0
+
+
+cdef bint place_centres(Screen* screen, const Model* model, double radius) noexcept nogil:
+    """Lay the grid out to this distance, and say whether all the centres are on it."""
+    cdef index k, j, D = screen.D
+    cdef double value, square
+    cdef int* pairs
+    screen.cell = <real>(radius * TO_BITS / GRID_RADIUS)
+    for j in range(D):
+        screen.scales[j] = <real>(diagonal_factor(model, 0, j) * GRID_RADIUS / radius)
+    for k in range(screen.K):
+        pairs, square = screen.centres + k * screen.n_pairs, 0
+        for j in range(D):
+            value = rint((model.means[k * D + j] - screen.origin[j]) * screen.scales[j])
+            square += value * value
+            if not square <= GRID_RADIUS * GRID_RADIUS:
+                return False
+            pairs[j // 2] = pairs[j // 2] + <int>value * 65536 if j % 2 else <int>value & 0xffff
+        screen.biases[k] = -<int>(square / 2)
+    return True
+
+
+cdef inline index sketch_size(const Screen* screen) noexcept nogil:
+    """Vectors in a swath's sketch: its pairs of features, then its squares."""
+    return screen.n_pairs * STRIP + SWATH
+
+
+cdef void sketch_swath(const Screen* screen, const vec* x, index stride, ivec* out) noexcept nogil:
+    """Round a swath of rows to the grid. One that is off it gets a square of minus infinity."""
+    cdef index pair, j, b, part, place, D = screen.D
+    cdef const real* origin = screen.origin
+    cdef const real* scales = screen.scales
+    cdef vec* squares = <vec*>(out + screen.n_pairs * STRIP)
+    cdef vec exact[PARTS]
+    cdef vec value
+    cdef ivec word, rounded
+    for b in range(STRIP):
+        rounded = isplat(0)
+        for part in range(PARTS):
+            exact[part] = splat(0)
+        for pair in range(screen.n_pairs):
+            word = isplat(0)
+            for place in range(2):
+                j = 2 * pair + place
+                for part in range(PARTS if j < D else 0):
+                    value = (x[j * stride + b * PARTS + part] - origin[j]) * scales[j]
+                    exact[part] += value * value
+                    word |= as_shorts(value, part, place)
+            out[pair * STRIP + b] = word
+            rounded += pair_products(word, word)
+        for part in range(PARTS):
+            squares[b * PARTS + part] = if_above(splat(GRID_RADIUS * GRID_RADIUS), exact[part],
+                                                 part_as_reals(rounded, part), splat(-INFINITY))
+
+
+cdef void sum_products(const Screen* screen, index k, const ivec* sketch, ivec* out) noexcept nogil:
+    """Write x.c - c.c / 2, which is highest for the nearest, for a bunch of centres c from k on."""
+    cdef index pair, a, b, n_pairs = screen.n_pairs
+    cdef const int* centres = screen.centres + k * n_pairs
+    cdef ivec sums[BUNCH][STRIP]
+    for a in range(BUNCH):
+        for b in range(STRIP):
+            sums[a][b] = isplat(screen.biases[k + a])
+    for pair in range(n_pairs):
+        for a in range(BUNCH):
+            for b in range(STRIP):
+                sums[a][b] += pair_products(sketch[pair * STRIP + b],
+                                            isplat(centres[a * n_pairs + pair]))
+    for a in range(BUNCH):
+        for b in range(STRIP):
+            out[a * STRIP + b] = sums[a][b]
+
+
+cdef inline void screen_swath(const bint margins, const Screen* screen, const ivec* sketch,
+                              Bounds* out) noexcept nogil:
+    cdef index k = 0, a, b, part, t, n_pairs = screen.n_pairs
+    cdef int mask = screen.label_mask
+    cdef ivec sums[BUNCH * STRIP]
+    cdef ivec top[STRIP]
+    cdef ivec second[STRIP]
+    cdef ivec key, higher
+    for b in range(STRIP):
+        top[b] = second[b] = isplat(-2 * GRID_RADIUS * GRID_RADIUS)
+    while k < screen.K:
+        sum_products(screen, k, sketch, sums)
+        for a in range(BUNCH):
+            for b in range(STRIP):
+                key = sums[a * STRIP + b] & ~mask | <int>(k + a) if margins else sums[a * STRIP + b]
+                higher = imax(key, top[b])
+                second[b], top[b] = imax(key ^ top[b] ^ higher, second[b]), higher
+        k += BUNCH
+
+    cdef const vec* squares = <const vec*>(sketch + n_pairs * STRIP)
+    # Room for the labels' bits, for rounding in float32, and for a diagonal of a cell.
+    cdef real slack = 2.0 * mask + 4e3, blur = <real>(1.02 * sqrt(screen.D)), cell = screen.cell
+    cdef vec nearest, next_nearest
+    for b in range(STRIP):
+        for part in range(PARTS):
+            t = b * PARTS + part
+            nearest = squares[t] - part_as_reals(top[b], part) * <real>2
+            if not margins:
+                out.least[t] = vmax(vsqrt(nearest - slack) - blur, splat(0)) * cell
+                continue
+            next_nearest = squares[t] - part_as_reals(second[b], part) * <real>2
+            out.label[t] = part_as_reals(top[b] & mask, part)
+            out.margin[t] = (vsqrt(next_nearest - slack) - vsqrt(nearest + slack)
+                             - (blur + blur)) * cell
