@@ -68,7 +68,9 @@ cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, i
     job.due[row] = job.drifts[label] + margin
     if label == job.labels[row]:
         return
-    cdef double weight = source.weight_scale * (1 if source.weights == NULL else source.weights[row])
+    cdef double weight = source.weight_scale
+    if source.weights != NULL:
+        weight *= source.weights[row]
     if weight == 0:
         job.due[row] = INFINITY
         return

@@ -68,7 +68,8 @@ cdef void measure_doubtful(const Seeding* job, const index* rows, index n,
     load_rows(job.source, rows, n, tile)
     score_components(&job.model, 0, job.model.K, tile)
     for p in range(n):
-        closest, potentials = <real*>job.closest + rows[p], job.potentials + rows[p] // job.tile_rows
+        closest = <real*>job.closest + rows[p]
+        potentials = job.potentials + rows[p] // job.tile_rows
         closest[0] = max(scores[p], closest[0])
         for c in range(1, job.model.K):
             potentials[c * job.n_tiles] -= (max(scores[c * tile.stride * LANES + p], closest[0])
