@@ -65,7 +65,7 @@ cdef class Accumulation:
         job.pooling = shortcuts and self.moments == POOLED and model.amplification < AMPLIFICATION
         job.kind = MEANS if job.pooling else FULL if self.moments == POOLED else self.moments
         job.near = NULL
-        if shortcuts and (job.pooling or self.moments == DIAGONAL) and K > 2 and D > 4:
+        if shortcuts and (job.pooling or self.moments == DIAGONAL) and K > 2 and D > GROUP:
             job.near = <char*>self.arena.take(K, 1)
         for k in range(K):
             centre = centres + k * D

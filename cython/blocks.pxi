@@ -5,6 +5,7 @@
 
 cdef enum:
     SLICE = 4096  # totals in one task of the reduction
+    BLOCK_ROWS = 768  # enough to repay clearing and adding their totals
 
 cdef struct Blocks:
     index size, count  # rows in a block; blocks in the table
@@ -19,10 +20,11 @@ cdef struct Waves:
     double* totals
 
 
-cdef Blocks cut_blocks(index n_rows, index tile_rows, double operations, int threads) noexcept:
+cdef Blocks cut_blocks(index n_rows, index tile_rows, double operations, int threads,
+                       index least=BLOCK_ROWS) noexcept:
     """Cut rows that cost `operations` each. Only `wave` and `threads` depend on the threads."""
     cdef Blocks blocks
-    cdef double worthwhile = max(<double>min(768, n_rows // 8), LANES * 2e4 / operations)
+    cdef double worthwhile = max(<double>min(least, n_rows // 8), LANES * 2e4 / operations)
     cdef double size = min(max(n_rows / 256.0, worthwhile), 16384, LANES * 2e8 / operations)
     blocks.count = max(1, <index>(n_rows / max(size, 1.0) + 0.5))
     blocks.size = round_up(max(1, ceil_div(n_rows, blocks.count)), tile_rows)

@@ -5,6 +5,7 @@
 
 cdef enum:
     BUNCH = 3 * REGISTERS // 16  # axis-aligned components in a register block
+    DEPTH = 1 + (4 * LANES <= REGISTERS)  # vectors of rows in one, with features in the lanes
 
 
 cdef inline void triangular_block(
@@ -21,7 +22,7 @@ cdef inline void triangular_block(
         shift = splat(mean[start + j])
         for b in range(STRIP):
             d[b] = x[(start + j) * stride + b] - shift
-            y[j][b] = d[b] * panel[j * size - triangle(j) + j]
+            y[j][b] = unfused(d[b] * panel[j * size - triangle(j) + j])
         for a in range(size):
             for b in range(STRIP if a > j else 0):
                 y[a][b] += d[b] * panel[j * size - triangle(j) + a]
@@ -149,13 +150,73 @@ cdef inline void aligned(const bint scaled, const Model* model, index first, ind
         t += STRIP
 
 
+cdef inline void broad_block(const bint scaled, const Model* model, index k, index t, vec last,
+                             Tile* tile) noexcept nogil:
+    """Score DEPTH vectors of rows where they lie. `last` masks what the last vector repeats."""
+    cdef index p, j = 0, D = model.D, end = D - LANES, step = tile.row_stride
+    cdef index pace = DEPTH * LANES * tile.pace
+    cdef const char* rows = tile.rows + t * LANES * step
+    cdef const char* ahead = tile.ahead
+    cdef const real* mean = model.means + k * D
+    cdef const real* factors = model.factors + k * model.step
+    cdef vec squares[DEPTH * LANES]
+    cdef vec y, factor = last * load(factors + end) if scaled else last
+    for p in range(DEPTH * LANES):
+        y = (load(mean + end) - load(<const real*>(rows + p * step) + end)) * factor
+        squares[p] = unfused(y * y)
+    while j < end:
+        prefetch(ahead)
+        prefetch(ahead + pace // 2)
+        ahead += pace
+        for p in range(DEPTH * LANES):
+            y = load(mean + j) - load(<const real*>(rows + p * step) + j)
+            if scaled:
+                y = y * load(factors + j)
+            squares[p] += y * y
+        j += LANES
+    tile.ahead = ahead
+    for p in range(DEPTH):
+        y = lane_sums(squares + p * LANES)
+        tile.scores[k * tile.stride + t + p] = model.offsets[k] - (
+            y if scaled else y * (factors[0] * factors[0]))
+
+
+cdef inline void aligned_in_rows(const bint scaled, const Model* model, index first, index stop,
+                                 Tile* tile) noexcept nogil:
+    cdef real last[LANES]
+    cdef index k, t
+    for t in range(LANES):
+        last[t] = t >= LANES - first_block(model.D, LANES)
+    find_rows(tile, model.D)
+    for t in range(tile.n_vectors // DEPTH):
+        for k in range(first, stop):
+            broad_block(scaled, model, k, t * DEPTH, load(last), tile)
+
+
+cdef bint suits_broad(const Source* source, const Model* model) noexcept nogil:
+    """Whether transposing a tile would cost more than adding across each score's lanes."""
+    cdef index D = model.D
+    return (model.metric != TRIANGULAR and not source.has_holes and LANES > 1 and D >= 2 * LANES
+            and model.K * (0.7 * LANES + round_up(D, LANES) - D) <= D)
+
+
+cdef void prepare_to_score(Tile* tile, const Source* source, const Model* model) noexcept nogil:
+    """For a pass without moments, whose scores have all of the next tile to fetch."""
+    if suits_broad(source, model):
+        tile.broad, tile.pace = True, 2 * tile.pace
+
+
 cdef void score_components(const Model* model, index first, index stop, Tile* tile) noexcept nogil:
     """Write the scores of components first to stop."""
     cdef bint white = model.whitened_means != NULL
     cdef index k
     if white:
         triangular(model, model.heaviest, tile, True)
-    if white or model.metric == ISOTROPIC:
+    if tile.broad and model.metric == ISOTROPIC:
+        aligned_in_rows(False, model, first, stop, tile)
+    elif tile.broad:
+        aligned_in_rows(True, model, first, stop, tile)
+    elif white or model.metric == ISOTROPIC:
         aligned(False, model, first, stop, tile.whitened if white else tile.x, tile)
     elif model.metric == AXIS_ALIGNED:
         aligned(True, model, first, stop, tile.x, tile)

@@ -162,7 +162,7 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
     cdef Tile* tile = &scorer.tile
     cdef index attempt, start = block * job.blocks.size
     cdef index stop = min(start + job.blocks.size, job.source.n_rows)
-    cdef bint has_holes = False
+    cdef bint has_holes = False, broad = tile.broad
     while start < stop and scorer.finding == CLEAN:
         load_tile(job.source, start, stop, tile)
         scorer.shrunk = False
@@ -173,6 +173,7 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
             find_top(job.model.K, tile, job.output == LABEL)
             if tops_are_finite(tile):
                 break
+            tile.broad = False
             load_tile(job.source, start, stop, tile)
             if attempt == 0:
                 scorer.finding = inspect_tile(job.source, tile)
@@ -182,7 +183,7 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
                 break
             shrink_far_rows(job.model, scorer)
         write_tile(job, scorer, start, has_holes)
-        start += tile.n_rows
+        start, tile.broad = start + tile.n_rows, broad
 
 
 def evaluate(Table table not None, components, Output output, out, int threads):
@@ -213,6 +214,7 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     job.scorers = <Scorer*>arena.zeros(job.blocks.threads, sizeof(Scorer))
     for thread in range(job.blocks.threads):
         allocate_tile(&job.scorers[thread].tile, stride, model.D, model.K, arena)
+        prepare_to_score(&job.scorers[thread].tile, source, &model)
         job.scorers[thread].shrinkage = <real*>arena.take(stride, sizeof(vec))
         if source.has_holes:
             allocate_holes(&job.scorers[thread].holes, &model, stride, arena)

@@ -24,13 +24,12 @@ cdef struct Sums:
     vec* matrices  # K x height x width, or NULL: sums, then squares or products
     double* counts  # K, beside `matrices`
     char* used  # K: bit 0 for `lanes`, bit 1 for `matrices`
-    bint by_product  # with one centre for all, a matrix product beats `lanes`
+    bint by_product  # with one centre for all, a matrix product is quicker
+    bint product_by_lane  # and is best made with rows in the lanes
     double break_even  # the share of a tile's rows above which `lanes` is quicker
     # Scratch.
     vec* centred
     vec* weighted
-    vec* rows  # the tile, with features in the lanes
-    bint rows_ready
     vec* packed
     uint64_t* masks
     const vec** chosen
@@ -42,8 +41,8 @@ cdef inline index count_entries(Moments kind, index D) noexcept nogil:
 
 
 cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* centres,
-                       index stride, Arena arena) except -1 nogil:
-    cdef index width = ceil_div(D, LANES), n_rows = stride * LANES
+                       const Tile* tile, Arena arena) except -1 nogil:
+    cdef index width = ceil_div(D, LANES), stride = tile.stride, n_rows = stride * LANES
     memset(sums, 0, sizeof(Sums))
     sums.kind, sums.K, sums.D, sums.width, sums.centres = kind, K, D, width, centres
     sums.n_entries = count_entries(kind, D)
@@ -54,19 +53,20 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
     if kind == FULL:
         by_features += 6 + width * (D + max(HEIGHT, LANES)) / 2.0
     sums.break_even = by_rows / by_features
-    if D <= GROUP or (sums.break_even < 1 and K * sums.n_entries * sizeof(vec) < 1 << 19):
-        sums.lanes = <vec*>arena.zeros(K * sums.n_entries, sizeof(vec))
+    if not tile.broad and (D <= GROUP or sums.break_even < 1):
+        sums.lanes = <vec*>arena.zeros((K + HEIGHT) * sums.n_entries, sizeof(vec))
         sums.centred = <vec*>arena.take(D * stride, sizeof(vec))
         sums.weighted = <vec*>arena.take(GROUP * stride, sizeof(vec))
-    # Rows in the lanes take three operations where the product takes two, but no preparation.
-    sums.by_product = kind != FULL and (
-        sums.lanes == NULL or 3.2 * K * D > (2.1 * round_up(K, HEIGHT) + 10) * width * LANES)
-    if D > GROUP and (sums.lanes == NULL or sums.by_product or sums.break_even > 0.15):
-        sums.matrices = <vec*>arena.zeros(round_up(K, 1 if kind == FULL else HEIGHT) * sums.height
-                                          * width, sizeof(vec))
+    sums.by_product = kind != FULL and K >= (8 if tile.broad else 5)
+    sums.product_by_lane = sums.lanes != NULL and (K < 12 or width == 1 or width * LANES > 1.12 * D)
+    if kind == FULL or sums.by_product:
+        sums.packed = <vec*>arena.take(n_rows * round_up(width if kind == FULL else 1, STRIP),
+                                       sizeof(vec))
+    if sums.lanes == NULL or D > GROUP and (sums.by_product and not sums.product_by_lane
+                                            or sums.break_even > 0.15):
+        sums.matrices = <vec*>arena.zeros((K if kind == FULL else K + HEIGHT) * sums.height * width,
+                                          sizeof(vec))
         sums.counts = <double*>arena.zeros(K, sizeof(double))
-        sums.rows = <vec*>arena.zeros(n_rows * width, sizeof(vec))
-        sums.packed = <vec*>arena.take(n_rows * round_up(width, STRIP), sizeof(vec))
         sums.masks = <uint64_t*>arena.take(ceil_div(n_rows, 64), sizeof(uint64_t))
         sums.chosen = <const vec**>arena.take(n_rows, sizeof(void*))
         sums.shares = <real*>arena.zeros(n_rows, sizeof(real))
@@ -75,23 +75,27 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
 
 include "moments_by_rows.pxi"
 include "moments_by_features.pxi"
+include "moments_by_product.pxi"
 
 
-cdef void add_moments(Sums* sums, index k, const Tile* tile, const vec* ratio, const vec* scale,
+cdef void add_moments(Sums* sums, index k, Tile* tile, const vec* ratio, const vec* scale,
                       real least) noexcept nogil:
     """Add the tile's rows to component k with weights ratio * scale.
 
     Rows whose ratio is `least` or less may be left out.
     """
-    cdef index n
-    if sums.matrices != NULL:
+    cdef index n, n_rows = tile.n_vectors * LANES
+    if sums.matrices == NULL:
+        add_with_rows_in_lanes(sums, k, tile, ratio, scale)
+    elif sums.lanes != NULL and n_rows > 64 and (
+            mark_rows(sums, 32 // LANES, ratio, least) > 32 * sums.break_even):
+        add_with_rows_in_lanes(sums, k, tile, ratio, scale)
+    else:
         n = mark_rows(sums, tile.n_vectors, ratio, least)
-        if n == 0:
-            return
-        if sums.lanes == NULL or n < sums.break_even * tile.n_vectors * LANES:
-            add_with_features_in_lanes(sums, k, tile, ratio, scale)
-            return
-    add_with_rows_in_lanes(sums, k, tile, ratio, scale)
+        if sums.lanes != NULL and n >= sums.break_even * n_rows:
+            add_with_rows_in_lanes(sums, k, tile, ratio, scale)
+        elif n:
+            add_with_features_in_lanes(sums, k, n, tile, ratio, scale)
 
 
 cdef void flush_sums(Sums* sums, double* entries) noexcept nogil:

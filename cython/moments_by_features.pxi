@@ -1,15 +1,6 @@
 # Moments with features in the lanes.
 
 
-cdef void transpose_back(Sums* sums, const Tile* tile) noexcept nogil:
-    cdef index t, j, width = sums.width, stride = tile.stride
-    for t in range(tile.n_vectors):
-        for j in range(width):
-            transpose(tile.x + j * LANES * stride + t, stride * VEC_BYTES,
-                      sums.rows + t * LANES * width + j, width * VEC_BYTES)
-    sums.rows_ready = True
-
-
 cdef index mark_rows(Sums* sums, index n_vectors, const vec* ratio, real least) noexcept nogil:
     """Set a bit for each row whose ratio is above `least`, and count them."""
     cdef index word, t, first, count = 0
@@ -23,9 +14,9 @@ cdef index mark_rows(Sums* sums, index n_vectors, const vec* ratio, real least) 
     return count
 
 
-cdef inline void add_squares(const index size, const bint squares, Sums* sums, index k,
-                             index start, index n, const Tile* tile) noexcept nogil:
-    """The sums and squares of `size` vectors of features, over the n chosen rows."""
+cdef inline void add_squares(const index size, const bint squares, const bint all_rows, Sums* sums,
+                             index k, index start, index n, const Tile* tile) noexcept nogil:
+    """The sums and squares of `size` vectors of features, over all n rows or n chosen ones."""
     cdef vec* out = sums.matrices + k * sums.height * sums.width + start
     cdef const vec* centre = <const vec*>sums.centres + k * sums.width + start
     cdef const vec* row
@@ -37,12 +28,12 @@ cdef inline void add_squares(const index size, const bint squares, Sums* sums, i
     for b in range(size):
         first[b], second[b] = splat(0), splat(0)
     for p in range(n):
-        row = sums.chosen[p] + start
+        row = <const vec*>(tile.rows + p * tile.row_stride) if all_rows else sums.chosen[p]
         prefetch(ahead + p * pace)
         for b in range(size):
-            d = row[b] - centre[b]
+            d = centre[b] - row[start + b]  # this way round, the subtraction does the load
             rd = d * sums.shares[p]
-            first[b] += rd
+            first[b] -= rd
             if squares:
                 second[b] += rd * d
     for b in range(size):
@@ -51,20 +42,20 @@ cdef inline void add_squares(const index size, const bint squares, Sums* sums, i
             out[sums.width + b] += second[b]
 
 
-cdef inline void add_all_squares(const bint squares, Sums* sums, index k, index n,
-                                 const Tile* tile) noexcept nogil:
-    cdef index start = first_block(sums.width, CHUNK)
-    if start == 1:
-        add_squares(1, squares, sums, k, 0, n, tile)
-    elif start == 2:
-        add_squares(2, squares, sums, k, 0, n, tile)
-    elif start == 3:
-        add_squares(3, squares, sums, k, 0, n, tile)
-    else:
-        start = 0
+cdef inline void add_all_squares(const bint squares, const bint all_rows, Sums* sums, index k,
+                                 index n, const Tile* tile) noexcept nogil:
+    cdef index size, start = 0
     while start < sums.width:
-        add_squares(CHUNK, squares, sums, k, start, n, tile)
-        start += CHUNK
+        size = even_block(sums.width - start, CHUNK)
+        if size == 1:
+            add_squares(1, squares, all_rows, sums, k, start, n, tile)
+        elif size == 2:
+            add_squares(2, squares, all_rows, sums, k, start, n, tile)
+        elif size == 3:
+            add_squares(3, squares, all_rows, sums, k, start, n, tile)
+        else:
+            add_squares(CHUNK, squares, all_rows, sums, k, start, n, tile)
+        start += size
 
 
 cdef inline void pack_rows(const index size, Sums* sums, index k, index start,
@@ -111,91 +102,55 @@ cdef void add_all_products(Sums* sums, index k, index n) noexcept nogil:
         row = start * LANES
         while row < sums.D:
             panel = <const real*>(sums.packed + row // (STRIP * LANES) * STRIP * n)
-            multiply(ceil_div(min(row + HEIGHT, sums.D), LANES) - start, n,
+            multiply(HEIGHT, ceil_div(min(row + HEIGHT, sums.D), LANES) - start, False, n,
                      panel + row % (STRIP * LANES), 1, STRIP * LANES, sums.packed + start * n,
                      sums.matrices + (k * sums.height + 1 + row) * sums.width + start, sums.width)
             row += HEIGHT
         start += STRIP
 
 
-cdef void add_with_features_in_lanes(Sums* sums, index k, const Tile* tile, const vec* ratio,
-                                     const vec* scale) noexcept nogil:
-    cdef index word, p, t, n = 0
+cdef void list_marked_rows(Sums* sums, const Tile* tile, const real* ratio,
+                           const real* scale) noexcept nogil:
+    cdef index word, p, n = 0, step = tile.row_stride
     cdef const vec** chosen = sums.chosen
-    cdef const char* rows = <const char*>sums.rows if tile.in_place == NULL else tile.in_place
-    cdef index step = sums.width * VEC_BYTES if tile.in_place == NULL else tile.row_stride
+    cdef const char* rows = tile.rows
     cdef real* shares = sums.shares
-    cdef vec count = splat(0)
     cdef uint64_t bits
-    if tile.in_place == NULL and not sums.rows_ready:
-        transpose_back(sums, tile)
     for word in range(ceil_div(tile.n_vectors * LANES, 64)):
         bits = sums.masks[word]
         while bits:
             p = 64 * word + lowest_bit(bits)
             bits &= bits - 1
-            chosen[n] = <const vec*>(rows + p * step)
-            shares[n] = (<const real*>ratio)[p] * (<const real*>scale)[p]
+            chosen[n], shares[n] = <const vec*>(rows + p * step), ratio[p] * scale[p]
             n += 1
     for p in range(n, round_up(n, LANES)):
         shares[p] = 0
+
+
+cdef void add_with_features_in_lanes(Sums* sums, index k, index n, Tile* tile, const vec* ratio,
+                                     const vec* scale) noexcept nogil:
+    """Add the n marked rows; or all, where listing those would cost more than the rest do."""
+    cdef bint all_rows = (sums.kind == DIAGONAL
+                          and n * (sums.width + 3) > tile.n_vectors * LANES * sums.width)
+    cdef vec* shares = <vec*>sums.shares
+    cdef vec count = splat(0)
+    cdef index t
+    find_rows(tile, sums.D)
+    if all_rows:
+        n = tile.n_vectors * LANES
+        for t in range(tile.n_vectors):
+            shares[t] = ratio[t] * scale[t]
+    else:
+        list_marked_rows(sums, tile, <const real*>ratio, <const real*>scale)
     for t in range(ceil_div(n, LANES)):
-        count += (<vec*>shares)[t]
+        count += shares[t]
     sums.counts[k] += sum_lanes(count)
     sums.used[k] |= 2
     if sums.kind == FULL:
         add_all_products(sums, k, n)
+    elif all_rows:
+        add_all_squares(True, True, sums, k, n, tile)
     elif sums.kind == DIAGONAL:
-        add_all_squares(True, sums, k, n, tile)
+        add_all_squares(True, False, sums, k, n, tile)
     else:
-        add_all_squares(False, sums, k, n, tile)
-
-
-cdef bint suits_product(Sums* sums, const Tile* tile, real least) noexcept nogil:
-    """Whether most rows count for most components, judging by eight of them."""
-    cdef index i, n_marked = 0
-    if sums.matrices == NULL or not sums.by_product:
-        return False
-    for i in range(8):
-        n_marked += mark_rows(sums, tile.n_vectors, tile.scores + i * sums.K // 8 * tile.stride,
-                              least)
-    return n_marked >= 3 * tile.n_vectors * LANES
-
-
-cdef void add_about_one_centre(Sums* sums, Tile* tile, const char* chosen,
-                               index origin) noexcept nogil:
-    """The sums and squares of the chosen components, which share a centre, as a matrix product."""
-    cdef index k, t, p, b, power, size, start = 0, n = tile.n_vectors * LANES, width = sums.width
-    cdef index n_columns = sums.height * width, step = tile.stride * LANES
-    cdef const vec* centre = <const vec*>sums.centres + origin * width
-    cdef vec* panel = sums.packed
-    cdef vec* shares
-    cdef vec count, shift
-    for k in range(sums.K):
-        shares, count = tile.scores + k * tile.stride, splat(0)
-        if not chosen[k]:
-            memset(shares, 0, tile.n_vectors * sizeof(vec))
-            continue
-        for t in range(tile.n_vectors):
-            shares[t] *= tile.scale[t]
-            count += shares[t]
-        sums.counts[k] += sum_lanes(count)
-        sums.used[k] |= 2
-    while start < width:  # a panel of features at a time, which stays in the nearest cache
-        size = (width - start) // ceil_div(width - start, STRIP)
-        for power in range(sums.height):
-            for b in range(size):
-                if power:
-                    for p in range(n):
-                        panel[p * STRIP + b] *= panel[p * STRIP + b]
-                    continue
-                shift = centre[start + b]
-                for t in range(tile.n_vectors):
-                    transpose(tile.x + (start + b) * step + t, step * sizeof(real),
-                              panel + t * LANES * STRIP + b, STRIP * VEC_BYTES)
-                    for p in range(LANES):
-                        panel[(t * LANES + p) * STRIP + b] -= shift
-            for k in range(ceil_div(sums.K, HEIGHT)):
-                multiply(size, n, <real*>tile.scores + k * HEIGHT * step, step, 1, panel,
-                         sums.matrices + k * HEIGHT * n_columns + power * width + start, n_columns)
-        start += size
+        add_all_squares(False, False, sums, k, n, tile)

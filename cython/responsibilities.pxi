@@ -45,16 +45,25 @@ cdef void exponentiate(index K, Tile* tile, real floor) noexcept nogil:
     cdef index k, t, n = tile.n_vectors
     cdef const vec* top = tile.top
     cdef vec* total = tile.total
+    cdef vec* first = tile.scores
+    cdef vec* second = first + tile.stride
     cdef vec* scores
     cdef vec ratio
-    for t in range(n):
-        total[t] = splat(0)
-    for k in range(K):
-        scores = tile.scores + k * tile.stride
+    if K == 2:  # one of the ratios is one
         for t in range(n):
-            ratio = vexp2(scores[t] - top[t], floor)
-            scores[t] = ratio
-            total[t] += ratio
+            ratio = vexp2((first[t] - top[t]) + (second[t] - top[t]), floor)
+            first[t] = if_equal(first[t], top[t], splat(1), ratio)
+            second[t] = if_equal(second[t], top[t], splat(1), ratio)
+            total[t] = ratio + splat(1)
+    else:
+        for t in range(n):
+            total[t] = splat(0)
+        for k in range(K):
+            scores = tile.scores + k * tile.stride
+            for t in range(n):
+                ratio = vexp2(scores[t] - top[t], floor)
+                scores[t] = ratio
+                total[t] += ratio
     for t in range(n):
         tile.scale[t] = tile.weight[t] / total[t]
 
@@ -72,24 +81,28 @@ cdef void harden(index K, Tile* tile) noexcept nogil:
         tile.total[t], tile.scale[t] = splat(1), tile.weight[t]
 
 
-cdef void add_likelihood(const Tile* tile, double* totals) noexcept nogil:
+cdef void add_likelihood(index K, const Tile* tile, double* totals) noexcept nogil:
     """Add the tile's weight to totals[0], and its weighted log2-likelihood to totals[1]."""
-    cdef vec weights = splat(0), bits = splat(0), part, weight, product
+    # Totals lie in [1, K], so one logarithm serves as many as can be multiplied within range.
+    cdef bint at_once = tile.n_vectors <= 48 and K < (6 if REAL_BYTES == 4 else 1 << 20)
     cdef index t = 0, b
+    cdef vec weights = splat(0), bits = splat(0), product = splat(1), part, piece
     while t < tile.n_vectors:
         part = splat(0)
         if tile.weighted:
-            weight = splat(0)
+            piece = splat(0)
             for b in range(t, t + STEP):
-                weight += tile.weight[b]
+                piece += tile.weight[b]
                 part += tile.weight[b] * (tile.top[b] + vlog2(tile.total[b]))
-        else:  # totals lie in [1, K], so one logarithm serves several
-            weight, product = splat(STEP), splat(1)
+            weights += piece
+        else:
+            piece = splat(1)
             for b in range(t, t + STEP):
                 part += tile.top[b]
-                product *= tile.total[b]
-            part += vlog2(product)
-        weights += weight
+                piece *= tile.total[b]
+            weights, product = weights + splat(STEP), product * piece
+            if t + STEP == tile.n_vectors or not at_once:
+                part, product = part + vlog2(product), splat(1)
         bits += part
         t += STEP
     totals[0] += sum_lanes(weights)

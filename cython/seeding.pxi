@@ -174,7 +174,12 @@ def spread_seeds(Table table not None, metric, index first, uniforms, bulk, out,
     job.tile_rows = stride * LANES
     job.n_tiles = ceil_div(job.source.n_rows, job.tile_rows)
     job.blocks = cut_blocks(job.source.n_rows, job.tile_rows, scoring_cost(&job.model), threads)
-    job.tiles = allocate_tiles(job.blocks.threads, stride, job.model.D, job.model.K, arena)
+    cdef bint sketched = bulk is not None and job.source.weights == NULL and LANES > 1
+    job.tiles = <Tile*>arena.take(job.blocks.threads, sizeof(Tile))
+    for t in range(job.blocks.threads):
+        allocate_tile(job.tiles + t, stride, job.model.D, job.model.K, arena)
+        if not sketched:
+            prepare_to_score(job.tiles + t, job.source, &job.model)
     job.closest = <vec*>arena.take(job.n_tiles * stride, sizeof(vec))
     for t in range(job.n_tiles * stride):
         job.closest[t] = splat(-INFINITY)
@@ -182,7 +187,6 @@ def spread_seeds(Table table not None, metric, index first, uniforms, bulk, out,
     cdef index* candidates = <index*>arena.take(job.model.K, sizeof(index))
     cdef double potential, lowest
 
-    cdef bint sketched = bulk is not None and job.source.weights == NULL and LANES > 1
     if sketched:
         sketch_rows(&job, bulk[0], bulk[1], arena)
     for c in range(job.model.K):

@@ -79,6 +79,14 @@ INLINE vec if_above(vec a, vec b, vec yes, vec no) { return blend(WHERE(a > b), 
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend(WHERE(a == b), yes, no); }
 INLINE vec if_nan(vec a, vec yes, vec no) { return blend(WHERE(a != a), yes, no); }
 
+/* A product that starts a sum. Fused into the next term instead, it would hold on to its inputs. */
+INLINE vec unfused(vec a) {
+#if defined(__AVX2__) && VEC_BYTES == 32
+    __asm__("" : "+x"(a));
+#endif
+    return a;
+}
+
 #define FOUR(F, s, i) F(s, i), F(s, i + 1), F(s, i + 2), F(s, i + 3)
 #if LANES == 1
 #define EACH_LANE(F, s) F(s, 0)
@@ -130,6 +138,21 @@ INLINE void transpose_at(const void *in, const intptr_t *offsets, void *out, ptr
     TRANSPOSE(offsets[i])
 }
 
+/* Lane i is the sum of the lanes of vector i of a square. */
+#if LANES == 1
+#define FOLD_BLOCKS(s)
+#else
+#define FOLD_BLOCKS(s)                                                  \
+    for (int i = 0; i < s && s < LANES; i++) {                          \
+        vec a = rows[i % LANES], b = rows[(i + s) % LANES];             \
+        rows[i % LANES] = SHUFFLE(a, b, EACH_LANE(UPPER, s)) + SHUFFLE(a, b, EACH_LANE(LOWER, s)); \
+    }
+#endif
+INLINE vec lane_sums(vec *rows) {
+    FOLD_BLOCKS(8) FOLD_BLOCKS(4) FOLD_BLOCKS(2) FOLD_BLOCKS(1)
+    return rows[0];
+}
+
 /* vmax and vmin give b where a is NaN. Bit i of lanes_above says whether lane i is. */
 #ifdef INTRINSIC
 INLINE vec vmax(vec a, vec b) { return INTRINSIC(max)(a, b); }
@@ -165,7 +188,7 @@ INLINE int lowest_bit(uint64_t bits) { unsigned long i; _BitScanForward64(&i, bi
 #define prefetch(address)
 #else
 INLINE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
-#define prefetch __builtin_prefetch
+#define prefetch(address) __builtin_prefetch(address, 0, 2)
 #endif
 
 #ifdef __POPCNT__

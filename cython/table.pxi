@@ -24,8 +24,11 @@ cdef struct Tile:
     index stride, n_vectors, n_rows
     index* offsets  # of the rows in the source
     vec* x  # D x stride; the features that pad D to whole vectors hold nothing of use
-    const char* in_place  # the rows, if whole vectors of their features can be read there; or NULL
-    index row_stride  # of those
+    # The same with features in the lanes: in the source, or in `copy`; NULL until `find_rows`.
+    const char* rows
+    index row_stride
+    vec* copy
+    bint broad  # only `rows` is read, so x is left unset where the source's can be used
     vec* weight
     bint weighted  # some row of the tile has a weight other than one
     vec* scores  # K x stride: base-2 log-densities, later densities over the row's highest
@@ -79,6 +82,7 @@ cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) 
     tile.offsets = <index*>arena.take(stride * LANES, sizeof(index))
     tile.x = <vec*>arena.take(round_up(D, LANES) * stride, sizeof(vec))
     memset(tile.x + D * stride, 0, (round_up(D, LANES) - D) * stride * sizeof(vec))
+    tile.copy, tile.broad = <vec*>arena.take(round_up(D, LANES) * stride, sizeof(vec)), False
     tile.scores = <vec*>arena.take((K + 8) * stride, sizeof(vec))
     memset(tile.scores + K * stride, 0, 8 * stride * sizeof(vec))  # read by a last, partial block
     tile.centred = <vec*>arena.take(D * STRIP, sizeof(vec))
@@ -89,16 +93,19 @@ cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) 
     return 0
 
 
-cdef Tile* allocate_tiles(index count, index stride, index D, index K, Arena arena) except NULL:
-    cdef Tile* tiles = <Tile*>arena.take(count, sizeof(Tile))
-    cdef index i
-    for i in range(count):
-        allocate_tile(tiles + i, stride, D, K, arena)
-    return tiles
-
-
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
     return <real*>(tile.x + feature * tile.stride)
+
+
+cdef void find_rows(Tile* tile, index D) noexcept nogil:
+    cdef index t, j, width = ceil_div(D, LANES), stride = tile.stride
+    if tile.rows != NULL:
+        return
+    for t in range(tile.n_vectors):
+        for j in range(width):
+            transpose(tile.x + j * LANES * stride + t, stride * VEC_BYTES,
+                      tile.copy + t * LANES * width + j, width * VEC_BYTES)
+    tile.rows, tile.row_stride = <const char*>tile.copy, width * VEC_BYTES
 
 
 cdef double read_any(const Source* source, const char* address) noexcept nogil:
@@ -215,7 +222,7 @@ cdef inline void read_packed(const index D, const real* rows, Tile* tile) noexce
 
 cdef void read_consecutive(const Source* source, index start, Tile* tile) noexcept nogil:
     cdef index j, t, square, D = source.n_features, n = tile.n_vectors, stride = tile.stride
-    cdef index down = source.row_stride, across = source.column_stride
+    cdef index n_gathered, down = source.row_stride, across = source.column_stride
     cdef const char* first = source.data + start * down
     cdef vec* x = tile.x
     if down == sizeof(real):
@@ -228,15 +235,20 @@ cdef void read_consecutive(const Source* source, index start, Tile* tile) noexce
     elif across == sizeof(real) and (D >= LANES or 3 * D > LANES and down >= D * across
                                      and start + n * LANES + 3 <= source.n_rows):
         if down >= D * across and start + n * LANES < source.n_rows - 2 and not source.has_holes:
-            tile.in_place, tile.row_stride = first, down
+            tile.rows, tile.row_stride = first, down
+            if tile.broad:
+                return
         # The last square overlaps the one before or, in a short row, reaches into the next rows.
+        n_gathered = D % LANES if D > LANES and D % LANES <= LANES // 4 else 0
         for t in range(n):
-            for j in range(D):
-                prefetch(first + (t * LANES * down + j * VEC_BYTES + 4096))
-            for square in range(ceil_div(D, LANES)):
+            for j in range(ceil_div(D * VEC_BYTES, 64)):
+                prefetch(first + (t * LANES * down + j * 64 + 4096))
+            for square in range(ceil_div(D - n_gathered, LANES)):
                 j = max(0, min(square * LANES, D - LANES))
                 transpose(first + t * LANES * down + j * across, down, x + j * stride + t,
                           stride * VEC_BYTES)
+            for j in range(D - n_gathered, D):
+                x[j * stride + t] = gather(first + t * LANES * down + j * across, down)
     else:
         for t in range(n):
             for j in range(D):
@@ -259,7 +271,7 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
     cdef double scale = source.weight_scale
     cdef const double* weights = source.weights
     tile.n_rows = n
-    tile.in_place = NULL
+    tile.rows = NULL
     tile.ahead = source.data + (start + n) * source.row_stride
     tile.n_vectors = round_up(ceil_div(n, LANES), STEP)
     cdef index padded = tile.n_vectors * LANES, n_weightless = padded - n
@@ -300,7 +312,7 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
 cdef void load_rows(const Source* source, const index* rows, index n, Tile* tile) noexcept nogil:
     """Read n ascending rows, without their weights."""
     cdef index p
-    tile.n_rows, tile.n_vectors = n, round_up(ceil_div(n, LANES), STEP)
+    tile.n_rows, tile.n_vectors, tile.rows = n, round_up(ceil_div(n, LANES), STEP), NULL
     if n == tile.n_vectors * LANES and rows[n - 1] - rows[0] == n - 1 and is_native(source):
         read_consecutive(source, rows[0], tile)
         return

@@ -25,13 +25,13 @@ cdef struct Pass:
     double* totals
 
 
-cdef void refresh_rows(const Holes* holes, Sums* sums, const Tile* tile) noexcept nogil:
+cdef void refresh_rows(const Holes* holes, Tile* tile) noexcept nogil:
     """Copy newly filled columns to where features are in the lanes."""
     cdef index c, p, j
     for c in range(holes.n_columns):
         j = holes.columns[c]
         for p in range(tile.n_vectors * LANES):
-            (<real*>(sums.rows + p * sums.width))[j] = column(tile, j)[p]
+            (<real*>(<char*>tile.copy + p * tile.row_stride))[j] = column(tile, j)[p]
 
 
 cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexcept nogil:
@@ -47,9 +47,8 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
         harden(model.K, tile)
     else:
         exponentiate(model.K, tile, FIT_FLOOR)
-    add_likelihood(tile, totals)
+    add_likelihood(model.K, tile, totals)
 
-    worker.own.rows_ready = worker.pooled.rows_ready = False
     cdef bint by_product = job.near != NULL and suits_product(&worker.own, tile,
                                                               <real>(NEGLIGIBLE / model.K))
     for k in range(model.K):
@@ -57,8 +56,8 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
             continue
         if has_holes:
             fill_holes(holes, model, k, tile)
-            if worker.own.rows_ready:
-                refresh_rows(holes, &worker.own, tile)
+            if tile.rows != NULL:
+                refresh_rows(holes, tile)
         add_moments(&worker.own, k, tile, tile.scores + k * tile.stride, tile.scale,
                     job.negligible[k])
     if by_product:
@@ -91,13 +90,14 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
 cdef index tile_vectors(const Source* source, const Model* model, Moments kind) noexcept:
     """As many vectors as keep a tile in the nearer caches, and give the moments long loops."""
     cdef index D = model.D, vectors
+    cdef bint long_loops = kind != MEANS and model.K < 64 and not suits_broad(source, model)
     if kind == FULL and D > 16:
         vectors = max(24, 192 // LANES)
     else:
-        vectors = min(48, 16384 // (D * VEC_BYTES))
-        if model.K > 8:  # then the moments' totals outweigh the tile, and need rows to repay them
+        vectors = min(48, (32768 if long_loops else 16384) // (D * VEC_BYTES))
+        if model.K >= 8:  # then the moments' totals outweigh the tile, and need rows to repay them
             vectors = max(vectors, 48 // LANES)
-    vectors = min(vectors, max((1 << 18) // (model.K * VEC_BYTES), 48 // LANES))
+    vectors = min(vectors, max((1 << 18) // (model.K * VEC_BYTES), 24 if kind == FULL else 12))
     return round_up(max(1, min(vectors, ceil_div(source.n_rows, LANES))), STEP)
 
 
@@ -121,10 +121,11 @@ cdef int equip_workers(Pass* job, Arena arena) except -1 nogil:
     for thread in range(job.blocks.threads):
         worker = job.workers + thread
         allocate_tile(&worker.tile, job.stride, model.D, model.K, arena)
-        allocate_sums(&worker.own, job.kind, model.K, model.D, job.centres, job.stride, arena)
+        worker.tile.broad = job.kind == DIAGONAL and suits_broad(job.source, model)
+        allocate_sums(&worker.own, job.kind, model.K, model.D, job.centres, &worker.tile, arena)
         if job.pooling:
             allocate_sums(&worker.pooled, FULL, 1, model.D,
-                          job.centres + model.heaviest * job.centre_step, job.stride, arena)
+                          job.centres + model.heaviest * job.centre_step, &worker.tile, arena)
         if job.source.has_holes:
             allocate_holes(&worker.holes, model, job.stride, arena)
     return 0

@@ -14,9 +14,11 @@ cdef extern from "simd.h" nogil:
         VEC_BYTES
     real lane(vec a, int index)
     vec splat(real x)
+    vec unfused(vec a)
     vec gather(const char* first, Py_ssize_t stride)
     void transpose(const void* square, Py_ssize_t stride, void* out, Py_ssize_t out_stride)
     void transpose_at(const void* first, const Py_ssize_t* offsets, void* out, Py_ssize_t stride)
+    vec lane_sums(vec* square)
     vec if_above(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
     vec if_nan(vec a, vec yes, vec no)
@@ -34,6 +36,10 @@ ctypedef Py_ssize_t index
 
 cdef enum:
     ALL_LANES = (1 << LANES) - 1
+
+
+cdef inline vec load(const real* first) noexcept nogil:
+    return (<const vec*>first)[0]
 
 
 cdef inline double sum_lanes(vec a) noexcept nogil:
@@ -54,6 +60,11 @@ cdef inline index ceil_div(index n, index step) noexcept nogil:
 
 cdef inline index round_up(index n, index step) noexcept nogil:
     return ceil_div(n, step) * step
+
+
+cdef inline index even_block(index n, const index most) noexcept nogil:
+    """The first of the fewest blocks that n can be cut into, none of them needlessly small."""
+    return most if n >= most * (most - 1) else <unsigned int>n // <unsigned int>ceil_div(n, most)
 
 
 cdef inline index triangle(index n) noexcept nogil:

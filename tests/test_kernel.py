@@ -192,6 +192,12 @@ def test_every_number_of_components(family):
         check(*problem(200 + K, (1, 2, 3, 5, 9)[K % 5], K, family), family)
 
 
+@pytest.mark.parametrize("D", [4, 5, 8, 13, 16, 33, 64, 100])
+def test_overlapping_axis_aligned_components_in_every_blocking(D):
+    for K in range(1, 18):
+        check(*problem(300 + K, D, K, "diag", separation=0.3), "diag")
+
+
 @each_family
 def test_many_features_and_components_together(family):
     check(*problem(450, 70, 40, family), family)
@@ -346,8 +352,9 @@ def test_rows_deep_in_the_tails(family, D):
 @each_kernel
 @pytest.mark.parametrize("family", ["full", "diag", "spherical"])
 @pytest.mark.parametrize("holes", [False, True])
-def test_rows_that_overflow_every_score_go_to_the_widest_component(lanes, family, holes):
-    X, model = problem(100, 3, 3, family)
+@pytest.mark.parametrize(("N", "D"), [(100, 3), (500, 48)])
+def test_rows_that_overflow_every_score_go_to_the_widest_component(lanes, family, holes, N, D):
+    X, model = problem(N, D, 3, family)
     model.covariances[1] *= 100
     if holes:
         X[::2, 1] = np.nan
@@ -370,15 +377,16 @@ def test_rows_that_overflow_every_score_go_to_the_widest_component(lanes, family
 @each_kernel
 @each_family
 @pytest.mark.parametrize("row", [0, 500, 999])
-def test_evaluate_reports_infinity_and_unannounced_holes(lanes, family, row):
-    X, model = problem(1000, 4, 2, family)
+@pytest.mark.parametrize(("D", "column"), [(4, 2), (47, 2), (47, 41), (47, 46)])
+def test_evaluate_reports_infinity_and_unannounced_holes(lanes, family, row, D, column):
+    X, model = problem(1000, D, 2, family)
     module, out = lanes.module, np.empty(len(X), lanes.dtype)
     for value, has_holes, finding in [
         (np.nan, False, "HOLES"),
         (np.inf, False, "INFINITE"),
         (-np.inf, True, "INFINITE"),
     ]:
-        X[row, 2] = value
+        X[row, column] = value
         table = module.Table(X.astype(lanes.dtype), None, 1.0, None, has_holes)
         found = module.evaluate(table, packed(model, family), module.Output.LOG_DENSITY, out, 1)
         assert found == module.Finding[finding]
@@ -424,10 +432,13 @@ def test_every_type_and_byte_order_reads_as_its_values(rng, lanes, code):
 
 
 @each_kernel
-@pytest.mark.parametrize("D", [1, 3, 8, 17])
-def test_every_arrangement_in_memory_gives_the_same_bits(lanes, D):
-    X, model = problem(1000, D, 3, "full")
-    X, components = X.astype(lanes.dtype), packed(model, "full")
+@pytest.mark.parametrize(
+    ("family", "D", "K"),
+    [*(("full", D, 3) for D in (1, 3, 8, 17)), ("diag", 47, 2), ("diag", 21, 13), ("diag", 96, 8)],
+)
+def test_every_arrangement_in_memory_gives_the_same_bits(lanes, family, D, K):
+    X, model = problem(1000, D, K, family, separation=0.5)
+    X, components = X.astype(lanes.dtype), packed(model, family)
     records = np.zeros(len(X), [("flag", "u1"), ("row", X.dtype, (D,))])
     records["row"] = X
     expected = all_results(lanes, X, components)
@@ -436,6 +447,7 @@ def test_every_arrangement_in_memory_gives_the_same_bits(lanes, D):
         X[::-1, ::-1].copy()[::-1, ::-1],
         X.repeat(2, axis=0).repeat(3, axis=1)[::2, ::3],
         records["row"],  # unaligned
+        np.hstack((X, np.full_like(X, np.nan)))[:, :D],
     ):
         view.flags.writeable = False
         assert_same_bits(all_results(lanes, view, components), expected)
@@ -453,6 +465,7 @@ def test_every_arrangement_in_memory_gives_the_same_bits(lanes, D):
         ("full", 3001, 34, 8, 0),
         ("tied", 10_007, 9, 5, 0),
         ("diag", 10_007, 6, 35, 0),
+        ("diag", 10_007, 47, 2, 0),
         ("full", 6007, 6, 5, 0.1),
         ("spherical", 10_007, 7, 5, 0.1),
     ],

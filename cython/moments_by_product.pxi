@@ -1,0 +1,95 @@
+# Sums and squares about one centre: the responsibilities times the features' powers.
+#
+# That takes two operations where a centre for each component takes four, once the powers are there.
+
+cdef enum:
+    SHORT = 3 * HEIGHT // 4  # components in a register block that saves padding
+
+
+cdef bint suits_product(Sums* sums, const Tile* tile, real least) noexcept nogil:
+    """Whether most rows count for most components, judging by a few of each."""
+    cdef index i, n_marked = 0
+    if not sums.by_product or sums.matrices == NULL:
+        return sums.by_product
+    for i in range(8):
+        n_marked += mark_rows(sums, STEP, tile.scores + i * sums.K // 8 * tile.stride, least)
+    return n_marked >= 3 * STEP * LANES
+
+
+cdef inline void pack_powers(const index size, const bint by_lane, bint squares, const real* centre,
+                             index start, const Tile* tile, vec* panel) noexcept nogil:
+    """Write `size` centred features, or vectors of them; or square those that are there."""
+    cdef index p, b, n = tile.n_vectors * (1 if by_lane else LANES)
+    cdef index step = tile.stride if by_lane else tile.row_stride
+    cdef const vec* x = tile.x + start * tile.stride
+    cdef const char* rows = tile.rows
+    cdef vec shift[STRIP]
+    if squares:
+        for p in range(n):
+            for b in range(size):
+                panel[p * STRIP + b] *= panel[p * STRIP + b]
+        return
+    for b in range(size):
+        shift[b] = splat(centre[start + b]) if by_lane else (<const vec*>centre)[start + b]
+    for p in range(n):
+        for b in range(size):
+            panel[p * STRIP + b] = (x[b * step + p] if by_lane
+                                    else (<const vec*>(rows + p * step))[start + b]) - shift[b]
+
+
+cdef inline void add_powers(const bint by_lane, Sums* sums, const Tile* tile,
+                            const real* centre) noexcept nogil:
+    """A panel of features at a time, which stays in the nearest cache."""
+    cdef index width = sums.D if by_lane else sums.width, n_powers = 1 + (sums.kind == DIAGONAL)
+    cdef index n_columns = sums.n_entries if by_lane else n_powers * width
+    cdef index n = tile.n_vectors * (1 if by_lane else LANES), down = LANES if by_lane else 1
+    cdef index k, power, size, start = 0, across = tile.stride * LANES
+    cdef const real* shares = <real*>tile.scores
+    cdef vec* out
+    while start < width:
+        size = even_block(width - start, STRIP)
+        for power in range(n_powers):
+            if size == 1:
+                pack_powers(1, by_lane, power, centre, start, tile, sums.packed)
+            elif size == 2:
+                pack_powers(2, by_lane, power, centre, start, tile, sums.packed)
+            else:
+                pack_powers(STRIP, by_lane, power, centre, start, tile, sums.packed)
+            k, out = 0, (sums.lanes + 1 if by_lane else sums.matrices) + power * width + start
+            while k < sums.K:
+                if round_up(sums.K - k, HEIGHT) - (sums.K - k) >= HEIGHT - SHORT:
+                    multiply(SHORT, size, by_lane, n, shares + k * across, across, down,
+                             sums.packed, out + k * n_columns, n_columns)
+                    k += SHORT
+                else:
+                    multiply(HEIGHT, size, by_lane, n, shares + k * across, across, down,
+                             sums.packed, out + k * n_columns, n_columns)
+                    k += HEIGHT
+        start += size
+
+
+cdef void add_about_one_centre(Sums* sums, Tile* tile, const char* chosen,
+                               index origin) noexcept nogil:
+    """Add the tile to the chosen components, whose centre is that of component `origin`."""
+    cdef const real* centre = sums.centres + origin * sums.width * LANES
+    cdef index k, t
+    cdef vec* shares
+    cdef vec count
+    for k in range(sums.K):
+        shares, count = tile.scores + k * tile.stride, splat(0)
+        if not chosen[k]:
+            memset(shares, 0, tile.n_vectors * sizeof(vec))
+            continue
+        for t in range(tile.n_vectors):
+            shares[t] *= tile.scale[t]
+            count += shares[t]
+        if sums.product_by_lane:
+            sums.lanes[k * sums.n_entries] += count
+        else:
+            sums.counts[k] += sum_lanes(count)
+        sums.used[k] |= 1 if sums.product_by_lane else 2
+    if sums.product_by_lane:
+        add_powers(True, sums, tile, centre)
+    else:
+        find_rows(tile, sums.D)
+        add_powers(False, sums, tile, centre)
