@@ -7,6 +7,11 @@ cdef enum:
     BUNCH = 3 * REGISTERS // 16  # axis-aligned components in a register block
     DEPTH = 1 + (4 * LANES <= REGISTERS)  # vectors of rows in one, with features in the lanes
 
+cdef enum Scaling:  # of a feature's difference from an axis-aligned mean
+    AT_THE_END  # all features at once
+    AFTER
+    BEFORE
+
 
 cdef inline void triangular_block(
     const index size, const bint alone, const bint whiten, index start, const real* panel,
@@ -102,8 +107,20 @@ cdef void triangular(const Model* model, index k, Tile* tile, bint whiten) noexc
         triangular_of_size(PANEL, model, k, tile, whiten)
 
 
+cdef inline vec deviation(const Scaling scaling, vec x, vec mean, vec factor) noexcept nogil:
+    if scaling == BEFORE:
+        return x * factor - mean
+    return (mean - x) * factor if scaling == AFTER else mean - x
+
+
+cdef inline const real* aligned_means(const Scaling scaling, const Model* model) noexcept nogil:
+    if scaling == BEFORE:
+        return model.scaled_means
+    return model.means if model.whitened_means == NULL else model.whitened_means
+
+
 cdef inline void aligned_block(
-    const index count, const index width, const bint scaled, const Model* model, index k,
+    const index count, const index width, const Scaling scaling, const Model* model, index k,
     const vec* x, Tile* tile, vec* scores,
 ) noexcept nogil:
     """Score `width` vectors of rows for `count` components from k on."""
@@ -111,7 +128,7 @@ cdef inline void aligned_block(
     cdef index j, a, b, D = model.D, step = model.step, stride = tile.stride
     cdef index pace = count * width * tile.pace
     cdef const char* ahead = tile.ahead
-    cdef const real* means = (model.whitened_means if white else model.means) + k * D
+    cdef const real* means = aligned_means(scaling, model) + k * D
     cdef const real* factors = model.factors + k * step
     cdef vec squares[BUNCH][STEP]
     cdef vec y
@@ -124,65 +141,68 @@ cdef inline void aligned_block(
         prefetch(ahead + j * pace)
         for a in range(count):
             for b in range(width):
-                y = x[j * stride + b] - means[a * D + j]
-                if scaled:
-                    y = y * factors[a * step + j]
+                y = deviation(scaling, x[j * stride + b], splat(means[a * D + j]),
+                              splat(1 if scaling == AT_THE_END else factors[a * step + j]))
                 squares[a][b] += y * y
     for a in range(count):
         scale = 1
-        if not scaled and not white:
+        if scaling == AT_THE_END and not white:
             scale = factors[a * step] * factors[a * step]
         for b in range(width):
             scores[(k + a) * stride + b] = model.offsets[k + a] - squares[a][b] * scale
 
 
-cdef inline void aligned(const bint scaled, const Model* model, index first, index stop,
-                         const vec* x, Tile* tile) noexcept nogil:
+cdef inline void aligned_in_columns(const Scaling scaling, const Model* model, index first,
+                                    index stop, Tile* tile) noexcept nogil:
+    cdef const vec* x = tile.x if model.whitened_means == NULL else tile.whitened
     cdef index t = 0, k
     while t < tile.n_vectors:
         k = first
         while k + BUNCH <= stop:
-            aligned_block(BUNCH, STRIP, scaled, model, k, x + t, tile, tile.scores + t)
+            aligned_block(BUNCH, STRIP, scaling, model, k, x + t, tile, tile.scores + t)
             k += BUNCH
         while k < stop and t % STEP == 0:
-            aligned_block(1, STEP, scaled, model, k, x + t, tile, tile.scores + t)
+            aligned_block(1, STEP, scaling, model, k, x + t, tile, tile.scores + t)
             k += 1
         t += STRIP
 
 
-cdef inline void broad_block(const bint scaled, const Model* model, index k, index t, vec last,
-                             Tile* tile) noexcept nogil:
+cdef inline void broad_block(const Scaling scaling, const Model* model, index k, index t,
+                             vec last, Tile* tile) noexcept nogil:
     """Score DEPTH vectors of rows where they lie. `last` masks what the last vector repeats."""
     cdef index p, j = 0, D = model.D, end = D - LANES, step = tile.row_stride
     cdef index pace = DEPTH * LANES * tile.pace
     cdef const char* rows = tile.rows + t * LANES * step
     cdef const char* ahead = tile.ahead
-    cdef const real* mean = model.means + k * D
+    cdef const real* mean = aligned_means(scaling, model) + k * D
     cdef const real* factors = model.factors + k * model.step
     cdef vec squares[DEPTH * LANES]
-    cdef vec y, factor = last * load(factors + end) if scaled else last
+    cdef vec y, factor = last if scaling == AT_THE_END else last * load(factors + end)
+    cdef vec centre = last * load(mean + end) if scaling == BEFORE else load(mean + end)
     for p in range(DEPTH * LANES):
-        y = (load(mean + end) - load(<const real*>(rows + p * step) + end)) * factor
+        y = deviation(BEFORE if scaling == BEFORE else AFTER,
+                      load(<const real*>(rows + p * step) + end), centre, factor)
         squares[p] = unfused(y * y)
     while j < end:
         prefetch(ahead)
         prefetch(ahead + pace // 2)
-        ahead += pace
+        centre = load(mean + j)
+        if scaling != AT_THE_END:
+            factor = load(factors + j)
         for p in range(DEPTH * LANES):
-            y = load(mean + j) - load(<const real*>(rows + p * step) + j)
-            if scaled:
-                y = y * load(factors + j)
+            y = deviation(scaling, load(<const real*>(rows + p * step) + j), centre, factor)
             squares[p] += y * y
-        j += LANES
+        j, ahead = j + LANES, ahead + pace
     tile.ahead = ahead
     for p in range(DEPTH):
         y = lane_sums(squares + p * LANES)
-        tile.scores[k * tile.stride + t + p] = model.offsets[k] - (
-            y if scaled else y * (factors[0] * factors[0]))
+        if scaling == AT_THE_END:
+            y = y * (factors[0] * factors[0])
+        tile.scores[k * tile.stride + t + p] = model.offsets[k] - y
 
 
-cdef inline void aligned_in_rows(const bint scaled, const Model* model, index first, index stop,
-                                 Tile* tile) noexcept nogil:
+cdef inline void aligned_in_rows(const Scaling scaling, const Model* model, index first,
+                                 index stop, Tile* tile) noexcept nogil:
     cdef real last[LANES]
     cdef index k, t
     for t in range(LANES):
@@ -190,7 +210,15 @@ cdef inline void aligned_in_rows(const bint scaled, const Model* model, index fi
     find_rows(tile, model.D)
     for t in range(tile.n_vectors // DEPTH):
         for k in range(first, stop):
-            broad_block(scaled, model, k, t * DEPTH, load(last), tile)
+            broad_block(scaling, model, k, t * DEPTH, load(last), tile)
+
+
+cdef inline void aligned(const Scaling scaling, const Model* model, index first, index stop,
+                         Tile* tile) noexcept nogil:
+    if tile.broad:
+        aligned_in_rows(scaling, model, first, stop, tile)
+    else:
+        aligned_in_columns(scaling, model, first, stop, tile)
 
 
 cdef bint suits_broad(const Source* source, const Model* model) noexcept nogil:
@@ -212,14 +240,12 @@ cdef void score_components(const Model* model, index first, index stop, Tile* ti
     cdef index k
     if white:
         triangular(model, model.heaviest, tile, True)
-    if tile.broad and model.metric == ISOTROPIC:
-        aligned_in_rows(False, model, first, stop, tile)
-    elif tile.broad:
-        aligned_in_rows(True, model, first, stop, tile)
-    elif white or model.metric == ISOTROPIC:
-        aligned(False, model, first, stop, tile.whitened if white else tile.x, tile)
+    if white or model.metric == ISOTROPIC:
+        aligned(AT_THE_END, model, first, stop, tile)
+    elif model.scaled_means != NULL:
+        aligned(BEFORE, model, first, stop, tile)
     elif model.metric == AXIS_ALIGNED:
-        aligned(True, model, first, stop, tile.x, tile)
+        aligned(AFTER, model, first, stop, tile)
     else:
         for k in range(first, stop):
             triangular(model, k, tile, False)

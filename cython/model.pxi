@@ -36,6 +36,7 @@ cdef struct Model:
     # A shared triangular factor may whiten each row once, about the heaviest component's mean.
     double amplification  # of rounding error in a square, by working about that one origin
     real* whitened_means  # K x D, or NULL
+    real* scaled_means  # K x D, or NULL: means times axis-aligned factors
 
 
 cdef inline index first_block(index D, index size) noexcept nogil:
@@ -122,6 +123,19 @@ cdef int plan_whitening(Model* model, Arena arena) except -1:
     return 0
 
 
+cdef int scale_means(Model* model, Arena arena) except -1:
+    """factor * x - factor * mean is one operation, and accurate if no mean is far from zero."""
+    cdef real* scaled = <real*>arena.take(model.K * model.D, sizeof(real))
+    cdef index k, j, D = model.D
+    cdef bint far = False
+    for k in range(model.K):
+        for j in range(D):
+            scaled[k * D + j] = model.means[k * D + j] * model.factors[k * model.step + j]
+            far |= scaled[k * D + j] * scaled[k * D + j] > <real>AMPLIFICATION
+    model.scaled_means = NULL if far else scaled
+    return 0
+
+
 cdef bint is_near_heaviest(const Model* model, index k) noexcept nogil:
     """Whether component k's moments may be gathered about the heaviest component's mean."""
     cdef index j, D = model.D
@@ -179,6 +193,8 @@ cdef int pack_model(Model* model, components, const Source* source, bint bare,
     model.amplification = INFINITY
     if model.metric == TRIANGULAR and n_factors < K and D > 2 and not source.has_holes:
         plan_whitening(model, arena)
+    if model.metric == AXIS_ALIGNED and not bare:
+        scale_means(model, arena)
     return 0
 
 
