@@ -200,8 +200,8 @@ cdef class Assignments:
             if place_centres(&screen, &model, radius) or place_centres(&screen, &model, 8 * radius):
                 job.screen = &screen
         # Most rows are skipped or screened, so it takes more of them to repay a block's totals.
-        job.blocks = cut_blocks(job.source.n_rows, stride * LANES, scoring_cost(&model) / 4,
-                                threads, 2 * BLOCK_ROWS)
+        job.blocks = cut_blocks(job.source.n_rows, stride * LANES,
+                                scoring_cost(&model) / 4 + 2 * LANES * D, threads, 2 * BLOCK_ROWS)
         job.lookers = allocate_lookers(&job, stride, arena)
         plan_waves(&job.waves, &job.blocks, K * (D + 2) + 1, arena)
         add_blocks(reassign_block, &job, &job.blocks, &job.waves)

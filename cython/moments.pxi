@@ -22,6 +22,7 @@ cdef struct Sums:
     const real* centres  # K x width vectors
     vec* lanes  # K x n_entries, or NULL: totals with rows in the lanes
     vec* matrices  # K x height x width, or NULL: sums, then squares or products
+    index n_lanes, n_matrices  # their vectors, with room for a last, partial block of components
     double* counts  # K, beside `matrices`
     char* used  # K: bit 0 for `lanes`, bit 1 for `matrices`
     bint by_product  # with one centre for all, a matrix product is quicker
@@ -54,7 +55,8 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
         by_features += 6 + width * (D + max(HEIGHT, LANES)) / 2.0
     sums.break_even = by_rows / by_features
     if not tile.broad and (D <= GROUP or sums.break_even < 1):
-        sums.lanes = <vec*>arena.zeros((K + HEIGHT) * sums.n_entries, sizeof(vec))
+        sums.n_lanes = (K + HEIGHT) * sums.n_entries
+        sums.lanes = <vec*>arena.take(sums.n_lanes, sizeof(vec))
         sums.centred = <vec*>arena.take(D * stride, sizeof(vec))
         sums.weighted = <vec*>arena.take(GROUP * stride, sizeof(vec))
     sums.by_product = kind != FULL and K >= (8 if tile.broad else 5)
@@ -64,13 +66,21 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
                                        sizeof(vec))
     if sums.lanes == NULL or D > GROUP and (sums.by_product and not sums.product_by_lane
                                             or sums.break_even > 0.15):
-        sums.matrices = <vec*>arena.zeros((K if kind == FULL else K + HEIGHT) * sums.height * width,
-                                          sizeof(vec))
+        sums.n_matrices = (K if kind == FULL else K + HEIGHT) * sums.height * width
+        sums.matrices = <vec*>arena.take(sums.n_matrices, sizeof(vec))
         sums.counts = <double*>arena.zeros(K, sizeof(double))
         sums.masks = <uint64_t*>arena.take(ceil_div(n_rows, 64), sizeof(uint64_t))
         sums.chosen = <const vec**>arena.take(n_rows, sizeof(void*))
         sums.shares = <real*>arena.zeros(n_rows, sizeof(real))
     return 0
+
+
+cdef void clear_sums(Sums* sums) noexcept nogil:
+    """Left to the thread that uses them: done for all threads by one, it could outlast the pass."""
+    if sums.lanes != NULL:
+        memset(sums.lanes, 0, sums.n_lanes * sizeof(vec))
+    if sums.matrices != NULL:
+        memset(sums.matrices, 0, sums.n_matrices * sizeof(vec))
 
 
 include "moments_by_rows.pxi"

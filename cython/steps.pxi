@@ -39,8 +39,9 @@ def displacement(before, after):
         out[0] = scale * max(log((weights[k] + 1e-100) / (a.weights[k] + 1e-100)), -5.0)
         for i in range(D):
             gap = scale * (means[k * D + i] - a.means[k * D + i])
-            for j in range(i, D if a.matrices else i + 1):
-                out[1 + j] += gap * factor[i * D + j if a.matrices else i % size]
+            out[1 + i] += gap * factor[diagonal_entry(&a, i)]
+            for j in range(i + 1, D if a.matrices else 0):
+                out[1 + j] += gap * factor[i * D + j]
         out += 1 + D
     for k in range(a.n_factors):
         scale, factor = importance(&a, k, a.n_factors), a.factors + k * size

@@ -7,6 +7,7 @@ cdef struct Worker:
     Tile tile
     Holes holes
     Sums own, pooled
+    bint has_begun
 
 cdef struct Pass:
     const Source* source
@@ -76,6 +77,10 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
     cdef double* totals = block_totals(&job.waves, block)
     cdef index start = block * job.blocks.size
     cdef index stop = min(start + job.blocks.size, job.source.n_rows)
+    if not worker.has_begun:
+        clear_sums(&worker.own)
+        clear_sums(&worker.pooled)
+        worker.has_begun = True
     while start < stop:
         if load_tile(job.source, start, stop, &worker.tile):
             accumulate_tile(job, worker, totals)
@@ -117,7 +122,7 @@ cdef int equip_workers(Pass* job, Arena arena) except -1 nogil:
     cdef const Model* model = job.model
     cdef Worker* worker
     cdef int thread
-    job.workers = <Worker*>arena.take(job.blocks.threads, sizeof(Worker))
+    job.workers = <Worker*>arena.zeros(job.blocks.threads, sizeof(Worker))
     for thread in range(job.blocks.threads):
         worker = job.workers + thread
         allocate_tile(&worker.tile, job.stride, model.D, model.K, arena)

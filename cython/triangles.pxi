@@ -33,14 +33,14 @@ cdef inline void combine_rows(double* out, const double* weights, index step, co
 
 
 cdef inline double inner(const double* left, const double* right, index n) noexcept nogil:
-    cdef vec products = splat(0)
+    cdef vec products = splat(0), others = splat(0)  # two sums wait half as long
     cdef double total = 0
     cdef index i
     for i in range(n // LANES):
-        products += (<const vec*>left)[i] * (<const vec*>right)[i]
+        products, others = others, products + (<const vec*>left)[i] * (<const vec*>right)[i]
     for i in range(n - n % LANES, n):
         total += left[i] * right[i]
-    return total + sum_lanes(products)
+    return total + sum_lanes(products + others)
 
 
 cdef bint cholesky(const double* matrix, index D, double* root) noexcept nogil:
@@ -180,6 +180,13 @@ def squared(roots):
     return products
 
 
+cdef inline double precision_at(const double* factor, index i, index D, bint matrix) noexcept nogil:
+    """Entry i of the diagonal of the precision with this factor."""
+    if matrix:
+        return inner(factor + i * (D + 1), factor + i * (D + 1), D - i)
+    return factor[i] * factor[i]
+
+
 def traces(factors, diagonal):
     """Return the trace of each precision, given by its factor, times a diagonal matrix."""
     cdef Array given = view_doubles(factors), values = view_doubles(diagonal)
@@ -187,14 +194,13 @@ def traces(factors, diagonal):
     sized(given, given.length * (D * D if given.ndim == 3 else D if size > 1 else 1))
     result = empty(given.length)
     cdef double* out = doubles(result, given.length)
-    cdef const double* row
-    cdef double precision
+    cdef double total
     for k in range(given.length):
-        out[k] = 0
+        total = 0
         for i in range(D):
-            row = <double*>given.data + k * size + (i * (D + 1) if given.ndim == 3 else i % size)
-            precision = inner(row, row, D - i if given.ndim == 3 else 1)
-            out[k] += precision * (<double*>values.data)[i]
+            total += (<double*>values.data)[i] * precision_at(
+                <double*>given.data + k * size, i if size > 1 else 0, D, given.ndim == 3)
+        out[k] = total
     return result
 
 
@@ -206,9 +212,7 @@ def precision_diagonals(factors):
     cdef index k, i, size = given.size // given.length, D = matrix_size(given) if matrices else size
     result = empty(given.length, D)
     cdef double* out = doubles(result, given.length * D)
-    cdef const double* row
     for k in range(given.length):
         for i in range(D):
-            row = <double*>given.data + k * size + i * (D + 1 if matrices else 1)
-            out[k * D + i] = inner(row, row, D - i if matrices else 1)
+            out[k * D + i] = precision_at(<double*>given.data + k * size, i, D, matrices)
     return result

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 from scipy.stats import norm
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_diabetes, load_iris
 from sklearn.mixture import GaussianMixture as Reference
 
 from fastgmm import GaussianMixture, Mixture
@@ -329,3 +329,13 @@ def test_enormous_weights_do_not_keep_a_fit_from_stopping(rng):
     model = GaussianMixture(3, random_state=0).fit(X * 1e148, sample_weight=np.full(750, 1e304))
     assert model.converged_
     assert_recovers(model, X * 1e148, labels)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical"])
+@pytest.mark.parametrize("seed", range(4))
+def test_on_a_small_table_the_fit_is_as_likely_as_scikit_learns(covariance_type, seed):
+    # With tied covariances the k-means start climbs slowly here, and ends above its quicker rivals.
+    X = load_diabetes().data
+    settings = {"covariance_type": covariance_type, "random_state": seed}
+    theirs = Reference(4, **settings).fit(X)
+    assert GaussianMixture(4, **settings).fit(X).score(X) > theirs.score(X) - 1e-3

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastgmm._data import Rows
 from fastgmm._data.sampling import in_memory
+from fastgmm._native import algebra
 
 N_ROWS = 2048
 WIDEST, NARROWEST = 1e153, 1e-152  # ranges whose squares, and their inverses, float64 holds
@@ -44,12 +45,6 @@ def _measure(rows: Rows) -> np.ndarray:
         raise ValueError(_beyond_float64(rows, int(too_small.argmax()), "small"))
     columns = np.array(in_memory(rows, N_ROWS).X.T, np.float64, order="C")
     columns.sort(axis=1)
-    distinct = np.ones(columns.shape, bool)
-    distinct[:, 1:] = np.diff(columns, axis=1) > ROUNDING * np.abs(columns[:, 1:])
-    deviations = np.zeros(rows.n_features)
-    for j in np.flatnonzero(varying):
-        values = columns[j, distinct[j]]
-        m = len(values)
-        h = max(min(16, m // 2), m // 32)
-        deviations[j] = 0.4 * m / h * (values[h:] - values[:-h]).min() if h else survey.spread[j]
-    return np.where(varying, np.clip(deviations, NARROWEST, WIDEST) ** 2, 0)
+    deviations = algebra.local_deviations(columns, ROUNDING)
+    np.copyto(deviations, survey.spread, where=np.isnan(deviations))
+    return np.minimum(np.maximum(deviations, NARROWEST), WIDEST) ** 2 * varying

@@ -5,6 +5,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fastgmm._native import runtime
 
 
@@ -39,3 +41,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=runtime.stop_threads)
 
 __all__ = ["VARIANT", "algebra", "available_variants", "kernel", "kernel32", "runtime"]
+
+# glibc gives memory back to the system, and faults it in again, beyond twice the largest block yet
+# freed. That doubles the time of a small pass in many dimensions. This block is never touched.
+np.empty(1 << 24, np.uint8)

@@ -186,9 +186,7 @@ class Contest:
         targets = [(lead + self._costs[candidate]) / self.n_rows for candidate, _ in trials]
         new_stops = [partial(OutOfReach, target, self._evidence, effort) for target in targets]
         runners = [Runner(self.rule(c), Run(start), _never) for c, start in trials]
-        iterate_abreast(
-            rows, runners, 1
-        )  # a start may be of another family, so this does not count
+        iterate_abreast(rows, runners, 1)  # not counted: a start may be of another family
         for runner, new_stop in zip(runners, new_stops):
             runner.run, runner.has_converged = Run(runner.run.components), new_stop()
         if not effort.accelerate:

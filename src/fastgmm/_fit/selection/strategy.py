@@ -8,6 +8,7 @@ from fastgmm._components import Components, SingularCovarianceError
 from fastgmm._covariance import FAMILIES
 from fastgmm._data import Rows
 from fastgmm._fit.likelihood import MaximumLikelihood
+from fastgmm._fit.loop import Run
 from fastgmm._fit.problem import Problem
 from fastgmm._fit.ridge import ridge_for
 from fastgmm._fit.selection import soundness
@@ -102,8 +103,8 @@ def _rearrangements(contest: Contest) -> Iterator[Trial]:
             for best in contest.ranking(K)[:1]:
                 explorer = Explorer(_problem(contest, best))
                 with suppress(SingularCovarianceError):
-                    found = explorer.improved(explorer.refined(contest.fits[best].components))
-                    yield best, found.components
+                    start = explorer.refined(Run(contest.fits[best].components))
+                    yield best, explorer.improved(start).components
 
 
 def _improve(contest: Contest, cuts: Cuts, effort: Effort, progress: Progress) -> None:

@@ -14,7 +14,7 @@ from fastgmm._fit.collapse import starved
 from fastgmm._fit.kmeans import lloyd, plain_units, spread_seeds
 from fastgmm._fit.loop import Run, em_step, iterate
 from fastgmm._fit.problem import Problem
-from fastgmm._fit.starts.explorer import CHEAP, Candidate, Explorer
+from fastgmm._fit.starts.explorer import Explorer
 from fastgmm._fit.starts.named import Stream
 from fastgmm._fit.stopping import SmallGain
 from fastgmm._native.codes import Moments, Output
@@ -27,18 +27,18 @@ def search(problem: Problem, stream: Stream) -> Components:
     varying = problem.local_units[problem.rows.survey.spread > 0]
     if K > 1 and len(varying) and varying.max() > 4 * varying.min():
         metrics.append(problem.local_units)
-    best, max_iter = None, 300 if explorer.cost < CHEAP else 35
-    if K > 1 and explorer.cost < CHEAP:  # on a small part of the rows, more tries cost little
-        metrics *= min(3, 1 + problem.rows.survey.n_live // (6 * explorer.n_rows))
+    runs: list[Run] = []
     rows = _with_redundant_holes_filled(explorer)
-    for units in metrics:
+    for units in metrics * explorer.n_tries:
         seeds = spread_seeds(explorer.sample, K, units, stream())
         with suppress(SingularCovarianceError):
-            rival = _from_centres(explorer, rows, lloyd(explorer.sample, seeds, units, max_iter))
-            best = rival if best is None or explorer.beats(rival, best) else best
-    if best is None:
+            n_steps = 8 if runs else 300 if explorer.thorough else 35
+            centres = lloyd(explorer.sample, seeds, units, n_steps)
+            runs.append(explorer.begun(_from_centres(explorer, rows, centres)))
+    if not runs:
         raise SingularCovarianceError
-    return explorer.handed_over(explorer.improved(best).components)
+    best = explorer.improved(explorer.best_start(runs[0], runs[1:]))
+    return explorer.handed_over(best.components)
 
 
 def _with_redundant_holes_filled(explorer: Explorer) -> ArrayRows:
@@ -59,10 +59,10 @@ def _with_redundant_holes_filled(explorer: Explorer) -> ArrayRows:
     return sample
 
 
-def _from_centres(explorer: Explorer, rows: ArrayRows, centres: Components) -> Candidate:
+def _from_centres(explorer: Explorer, rows: ArrayRows, centres: Components) -> Components:
     rule = explorer.rule
     groups = rows.accumulate(centres, rule.family.moments, rule.ridge.values, hard=True, wide=True)
-    return explorer.refined(rule.update(groups, None))
+    return rule.update(groups, None)
 
 
 def around(problem: Problem, means: np.ndarray) -> Components:
@@ -108,7 +108,7 @@ def sound_rival(problem: Problem, components: Components) -> Components | None:
 def _with_thin_ones_replaced(problem: Problem, components: Components) -> Components | None:
     explorer = Explorer(problem)
     with suppress(SingularCovarianceError):
-        before = explorer.refined(components)
+        before = explorer.refined(Run(components))
         after = explorer.improved(before, only_thin=True)
         if after is not before:
             return explorer.handed_over(after.components)

@@ -1,6 +1,7 @@
 """Short fits on a sample of the rows, and the moves between them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,14 +15,13 @@ from fastgmm._data import ArrayRows
 from fastgmm._fit.collapse import collapsed, starved
 from fastgmm._fit.fixed import count_parameters
 from fastgmm._fit.likelihood import MaximumLikelihood
-from fastgmm._fit.loop import Run, em_step, iterate
+from fastgmm._fit.loop import Move, Run, em_step, iterate
 from fastgmm._fit.problem import Problem
 from fastgmm._fit.starts import moves
 from fastgmm._fit.starts.moves import Parts
 from fastgmm._fit.stopping import SmallGain
 from fastgmm._native.codes import Moments, Output
 
-N_PASSES = 10  # of EM for a candidate
 N_ROUNDS = 12  # of split and merge
 CHEAP = 2e7  # multiply-adds in a pass that is not worth economising on
 
@@ -47,13 +47,64 @@ class Explorer:
         self.unconstrained = replace(self.rule, family=free)
         each = count_parameters(free, 1, D)
         self.margin = max(1 + each**0.5, K * each / 400)  # a gain in nats that is clearly one
+        self.step = partial(em_step, self.sample, self.rule)
+        self.tolerance = self.margin / 3 / self.n_rows
         self.thin_penalty = 10 + 2 * self.margin
         self.cost = 2 * self.n_rows * K * each
+        # On all the rows, the first start is scikit-learn's own fit, which the result then equals
+        # or betters.
+        whole = self.n_rows == problem.rows.survey.n_live
+        self.thorough = self.cost < (30 if whole else 1) * CHEAP
+        # On a small part of the rows, more tries cost little.
+        share = problem.rows.survey.n_live // (6 * self.n_rows)
+        self.n_tries = min(3, 1 + share) if K > 1 and self.cost < CHEAP else 1
 
-    def refined(self, components: Components) -> Candidate:
-        step = partial(em_step, self.sample, self.rule)
-        n_passes = int(np.clip(100 * CHEAP / self.cost, 3, N_PASSES))
-        run = iterate(Run(components), step, SmallGain(self.margin / 3 / self.n_rows), n_passes)
+    def begun(self, components: Components) -> Run:
+        return iterate(Run(components), self.step, lambda _: False, 1)
+
+    def best_start(self, first: Run, others: list[Run]) -> Candidate:
+        """The first, taken as far as scikit-learn would take it, unless another is clearly better.
+
+        Judged sooner, a start that climbs slowly would lose to one that ends lower.
+        """
+        rival = None
+        for run in others:
+            if self.n_tries > 1 or run.objectives[0] > first.objectives[0] or self._has_thin(first):
+                with suppress(SingularCovarianceError):
+                    found = self.refined(run, rival)
+                    rival = found if rival is None or self.beats(found, rival) else rival
+        n_passes = 100 if self.thorough else self._affordable(100)
+        try:
+            best = self._climb(first, min(1e-3, self.tolerance), n_passes, rival)
+        except SingularCovarianceError:
+            if rival is None:
+                raise
+            return rival
+        return rival if rival is not None and self.beats(rival, best) else best
+
+    def _has_thin(self, run: Run) -> bool:
+        return bool(starved(run.components, self.rule.family, self.n_rows / 2).any())
+
+    def refined(self, run: Run, best: Candidate | None = None) -> Candidate:
+        return self._climb(run, self.tolerance, self._affordable(20), best)
+
+    def _affordable(self, n_passes: int) -> int:
+        return max(3, min(n_passes, int(100 * CHEAP / self.cost)))
+
+    def _climb(
+        self, run: Run, tolerance: float, n_passes: int, best: Candidate | None
+    ) -> Candidate:
+        """EM, given up as soon as its pace is too slow to catch up with a sound `best`."""
+        aim = -np.inf
+        if best is not None and not (best.thin.any() or best.n_flat):
+            aim = best.log_likelihood / self.n_rows
+        small = SmallGain(tolerance, *run.objectives[-1:])
+
+        def is_over(move: Move) -> bool:
+            left = n_passes - len(run.objectives)
+            return small(move) or move.objective + small.change * left < aim
+
+        iterate(run, self.step, is_over, n_passes)
         components = run.components
         thin, flat = self._collapse(components, self.rule)
         unearned = self._unearned(components, thin, self.rule).sum()
@@ -93,7 +144,7 @@ class Explorer:
             if not best.thin.any() and (only_thin or self.problem.n_components < 3):
                 break
             try:
-                rivals = map(self.refined, self._proposals(best, only_thin))
+                rivals = (self.refined(Run(p), best) for p in self._proposals(best, only_thin))
                 rival = next((rival for rival in rivals if self.beats(rival, best)), None)
             except SingularCovarianceError:
                 break
