@@ -34,8 +34,6 @@ cdef class Accumulation:
         self.arena, self.scratch, self.moments = arena, Arena.__new__(Arena), moments
         self.has_offsets = not hard and components.offsets is not None
         job.source, job.model, job.hard = &table.source, &self.model, hard
-        if table.source.has_holes:
-            pack_precisions(&job.precisions, &self.model, arena)
         job.centre_step = round_up(D, LANES)
         job.centres = <real*>arena.zeros(K * job.centre_step, sizeof(real))
         job.negligible = <real*>arena.take(K, sizeof(real))
@@ -61,16 +59,25 @@ cdef class Accumulation:
         cdef index k, j, K = model.K, D = model.D
         if again:
             centres = self.result.means
-        cdef bint shortcuts = not (again or job.hard or job.source.has_holes)
+        cdef bint shortcuts = not (again or job.hard)
+        job.stand_in = NULL
+        if job.source.has_holes and shortcuts and can_fill_once(model, self.moments):
+            job.stand_in = <StandIn*>self.arena.take(1, sizeof(StandIn))
+            pack_stand_in(job.stand_in, model, self.arena)
+        elif job.source.has_holes:
+            pack_precisions(&job.precisions, model, self.arena)
+            shortcuts = False
         job.pooling = shortcuts and self.moments == POOLED and model.amplification < AMPLIFICATION
         job.kind = MEANS if job.pooling else FULL if self.moments == POOLED else self.moments
         job.near = NULL
-        if shortcuts and (job.pooling or self.moments == DIAGONAL) and K > 2 and D > GROUP:
+        if job.stand_in != NULL or (shortcuts and (job.pooling or self.moments == DIAGONAL)
+                                    and K > 2 and D > GROUP):
             job.near = <char*>self.arena.take(K, 1)
         for k in range(K):
             centre = centres + k * D
             if job.near != NULL:
-                job.near[k] = k == model.heaviest or is_near_heaviest(model, k)
+                job.near[k] = (k == model.heaviest or job.stand_in != NULL
+                               or is_near_heaviest(model, k))
                 centre = centres + (model.heaviest if job.near[k] else k) * D
             for j in range(D):
                 job.centres[k * job.centre_step + j] = <real>centre[j]

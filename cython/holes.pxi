@@ -31,7 +31,9 @@ cdef struct Holes:
     index* cell_features
     vec* corrections  # groups x rows
     real* shares  # one a component
-    vec* covariances  # groups x D x D, or K x D: the sum of weighted conditional covariances
+    # groups x D x D: the sum of weighted conditional covariances; or K x D: each feature's holes
+    vec* covariances
+    vec* shift_sums  # groups x D, for holes that are filled once
 
 
 cdef inline vec hole_correction(vec pivot) noexcept nogil:
@@ -81,6 +83,7 @@ cdef int allocate_holes(Holes* holes, const Model* model, index stride,
     cdef index D = model.D, n_groups = ceil_div(model.K, LANES), n_rows = stride * LANES
     holes.columns = <index*>arena.take(D, sizeof(index))
     holes.raw = <vec*>arena.take(D * stride, sizeof(vec))
+    holes.shares = <real*>arena.zeros(n_groups, sizeof(vec))
     if model.metric != TRIANGULAR:
         holes.covariances = <vec*>arena.zeros(model.K * D, sizeof(vec))
         return 0
@@ -93,9 +96,21 @@ cdef int allocate_holes(Holes* holes, const Model* model, index stride,
     holes.cell_features = <index*>arena.take(D * n_rows, sizeof(index))
     holes.row_starts = <index*>arena.take(n_rows + 1, sizeof(index))
     holes.corrections = <vec*>arena.take(n_groups * n_rows, sizeof(vec))
-    holes.shares = <real*>arena.zeros(n_groups, sizeof(vec))
     holes.covariances = <vec*>arena.zeros(n_groups * D * D, sizeof(vec))
+    holes.shift_sums = <vec*>arena.zeros(n_groups * D, sizeof(vec))
     return 0
+
+
+cdef inline vec lane_products(const vec* left, const vec* right, index n) noexcept nogil:
+    """In each lane, the sum of products over a tile's n vectors."""
+    cdef vec totals[STRIP]
+    cdef index t, b
+    for b in range(STRIP):
+        totals[b] = splat(0)
+    for t in range(n // STRIP):
+        for b in range(STRIP):
+            totals[b] += left[t * STRIP + b] * right[t * STRIP + b]
+    return totals[0] + totals[1] + totals[2]
 
 
 cdef bint find_holes(Holes* holes, index D, const Tile* tile) noexcept nogil:
@@ -105,7 +120,10 @@ cdef bint find_holes(Holes* holes, index D, const Tile* tile) noexcept nogil:
     cdef double count
     holes.n_columns, holes.uniform = 0, True
     for j in range(D):
-        x, found = tile.x + j * tile.stride, splat(0)
+        x = tile.x + j * tile.stride
+        if all_finite(lane_products(x, x, n)):
+            continue
+        found = splat(0)
         for t in range(n):
             found += if_nan(x[t], splat(1), splat(0))
         count = sum_lanes(found)
@@ -233,6 +251,14 @@ cdef void regress_each_row(Holes* holes, const Precisions* precisions, index D,
                 fills[i] = mean[features[i]] - holes.solution[i]
 
 
+cdef void regress(Holes* holes, const Precisions* precisions, const Model* model,
+                  const Tile* tile) noexcept nogil:
+    if model.metric == TRIANGULAR and holes.uniform:
+        regress_uniform(holes, precisions, model.D)
+    elif model.metric == TRIANGULAR:
+        regress_each_row(holes, precisions, model.D, tile)
+
+
 cdef void fill_holes(const Holes* holes, const Model* model, index k, Tile* tile) noexcept nogil:
     """Put component k's conditional means into the tile's holes."""
     cdef index c, j, t, b, D = model.D, stride = tile.stride, n = tile.n_vectors
@@ -272,7 +298,13 @@ cdef void correct_scores(const Holes* holes, const Precisions* precisions, index
     cdef vec* scores = tile.scores + k * tile.stride
     cdef const vec* corrections
     cdef vec correction
-    if precisions.matrices == NULL:
+    if precisions.matrices == NULL and holes.uniform:
+        correction = splat(0)
+        for c in range(holes.n_columns):
+            correction += splat(precisions.corrections[k * D + holes.columns[c]])
+        for t in range(n):
+            scores[t] += correction
+    elif precisions.matrices == NULL:
         for c in range(holes.n_columns):
             correction = splat(precisions.corrections[k * D + holes.columns[c]])
             for t in range(n):
@@ -295,10 +327,7 @@ cdef bint score_tile(const Source* source, const Model* model, const Precisions*
     if not (source.has_holes and find_holes(holes, model.D, tile)):
         score_components(model, 0, model.K, tile)
         return False
-    if model.metric == TRIANGULAR and holes.uniform:
-        regress_uniform(holes, precisions, model.D)
-    elif model.metric == TRIANGULAR:
-        regress_each_row(holes, precisions, model.D, tile)
+    regress(holes, precisions, model, tile)
     for k in range(model.K):
         fill_holes(holes, model, k, tile)
         score_components(model, k, k + 1, tile)
@@ -336,24 +365,35 @@ cdef void add_inverse_blocks(Holes* holes, const Precisions* precisions, index D
                 out[holes.missing[j]] += holes.solution[j]
 
 
+cdef void total_shares(Holes* holes, index K, const Tile* tile) noexcept nogil:
+    cdef index k
+    for k in range(K):
+        holes.shares[k] = <real>sum_lanes(lane_products(tile.scores + k * tile.stride, tile.scale,
+                                                        tile.n_vectors))
+
+
+cdef void count_holes(Holes* holes, const Model* model, Tile* tile) noexcept nogil:
+    """Weigh each column's holes by each axis-aligned component's share of their rows."""
+    cdef index k, c, t, n = tile.n_vectors
+    cdef vec* scales = tile.whitened  # of the rows with a hole
+    if holes.uniform:
+        total_shares(holes, model.K, tile)
+    for c in range(holes.n_columns):
+        for t in range(0 if holes.uniform else n):
+            scales[t] = if_nan(holes.raw[c * tile.stride + t], tile.scale[t], splat(0))
+        for k in range(model.K):
+            holes.covariances[k * model.D + holes.columns[c]] += (
+                splat(holes.shares[k] / LANES) if holes.uniform
+                else lane_products(tile.scores + k * tile.stride, scales, n))
+
+
 cdef void add_conditional_covariances(Holes* holes, const Precisions* precisions,
-                                      const Model* model, const Tile* tile) noexcept nogil:
-    cdef index k, c, t, p, j, D = model.D, stride = tile.stride
-    cdef vec total
+                                      const Model* model, Tile* tile) noexcept nogil:
+    cdef index k, p, D = model.D, stride = tile.stride
     if model.metric != TRIANGULAR:
-        for k in range(model.K):
-            for c in range(holes.n_columns):
-                j, total = holes.columns[c], splat(0)
-                for t in range(tile.n_vectors):
-                    total += if_nan(holes.raw[c * stride + t],
-                                    tile.scores[k * stride + t] * tile.scale[t], splat(0))
-                holes.covariances[k * D + j] += total * precisions.variances[k * D + j]
+        count_holes(holes, model, tile)
     elif holes.uniform:
-        for k in range(model.K):
-            total = splat(0)
-            for t in range(tile.n_vectors):
-                total += tile.scores[k * stride + t] * tile.scale[t]
-            holes.shares[k] = <real>sum_lanes(total)
+        total_shares(holes, model.K, tile)
         add_inverse_blocks(holes, precisions, D)
     else:
         for p in range(tile.n_rows):
@@ -364,7 +404,7 @@ cdef void add_conditional_covariances(Holes* holes, const Precisions* precisions
                 add_inverse_blocks(holes, precisions, D)
 
 
-cdef void flush_holes(Holes* holes, const Model* model, Moments kind,
+cdef void flush_holes(Holes* holes, const Precisions* precisions, const Model* model, Moments kind,
                       double* entries) noexcept nogil:
     """Move the conditional covariances into the components' second moments."""
     cdef index k, i, j, D = model.D, n_vectors = model.K * D
@@ -374,8 +414,8 @@ cdef void flush_holes(Holes* holes, const Model* model, Moments kind,
         out = entries + k * count_entries(kind, D) + 1 + D
         for i in range(D):
             if model.metric != TRIANGULAR:
-                out[triangle(i) + i if kind == FULL else i] += sum_lanes(
-                    holes.covariances[k * D + i])
+                out[triangle(i) + i if kind == FULL else i] += (
+                    sum_lanes(holes.covariances[k * D + i]) * precisions.variances[k * D + i])
                 continue
             row = <const real*>(holes.covariances + (k // LANES * D + i) * D) + k % LANES
             for j in range(0 if kind == FULL else i, i + 1):

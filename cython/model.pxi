@@ -191,7 +191,7 @@ cdef int pack_model(Model* model, components, const Source* source, bint bare,
         if model.weights[k] > model.weights[model.heaviest]:
             model.heaviest = k
     model.amplification = INFINITY
-    if model.metric == TRIANGULAR and n_factors < K and D > 2 and not source.has_holes:
+    if model.metric == TRIANGULAR and n_factors < K and D > 2:
         plan_whitening(model, arena)
     if model.metric == AXIS_ALIGNED and not bare:
         scale_means(model, arena)

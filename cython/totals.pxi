@@ -12,7 +12,8 @@ cdef struct Worker:
 cdef struct Pass:
     const Source* source
     const Model* model
-    Precisions precisions
+    Precisions precisions  # with holes, unless they are filled once
+    StandIn* stand_in  # or NULL: then they are
     Blocks blocks
     Moments kind  # of each component's own entries
     bint hard
@@ -40,7 +41,11 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
     cdef Tile* tile = &worker.tile
     cdef Holes* holes = &worker.holes
     cdef index k, t
-    cdef bint has_holes = score_tile(job.source, model, &job.precisions, holes, tile, job.hard)
+    cdef bint has_holes, once = job.stand_in != NULL
+    if once:
+        has_holes = score_filled_once(model, job.stand_in, holes, tile)
+    else:
+        has_holes = score_tile(job.source, model, &job.precisions, holes, tile, job.hard)
     if has_holes:
         drop_empty_rows(holes, model.D, tile)
     find_top(model.K, tile, job.hard)
@@ -50,12 +55,16 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
         exponentiate(model.K, tile, FIT_FLOOR)
     add_likelihood(model.K, tile, totals)
 
+    if has_holes and once and job.pooling:
+        weigh_shifts(holes, job.stand_in, model, tile)
+    elif has_holes and not job.hard and job.kind != MEANS:
+        add_conditional_covariances(holes, &job.precisions, model, tile)
     cdef bint by_product = job.near != NULL and suits_product(&worker.own, tile,
                                                               <real>(NEGLIGIBLE / model.K))
     for k in range(model.K):
         if by_product and job.near[k]:
             continue
-        if has_holes:
+        if has_holes and not once:
             fill_holes(holes, model, k, tile)
             if tile.rows != NULL:
                 refresh_rows(holes, tile)
@@ -63,9 +72,9 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
                     job.negligible[k])
     if by_product:
         add_about_one_centre(&worker.own, tile, job.near, model.heaviest)
-    if has_holes and not job.hard and job.kind != MEANS:
-        add_conditional_covariances(holes, &job.precisions, model, tile)
     if job.pooling:
+        if has_holes:
+            apply_mean_shifts(holes, model.D, tile)
         for t in range(tile.n_vectors):
             tile.total[t] = splat(1)
         add_moments(&worker.pooled, 0, tile, tile.total, tile.weight, 0)
@@ -88,8 +97,10 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
     flush_sums(&worker.own, totals + HEADER)
     if job.pooling:
         flush_sums(&worker.pooled, totals + HEADER + job.model.K * worker.own.n_entries)
-    if job.source.has_holes and job.kind != MEANS:
-        flush_holes(&worker.holes, job.model, job.kind, totals + HEADER)
+    if job.stand_in != NULL:
+        flush_shifts(&worker.holes, job.model, job.stand_in, totals + HEADER)
+    elif job.source.has_holes and job.kind != MEANS:
+        flush_holes(&worker.holes, &job.precisions, job.model, job.kind, totals + HEADER)
 
 
 cdef index tile_vectors(const Source* source, const Model* model, Moments kind) noexcept:
