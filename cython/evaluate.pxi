@@ -116,7 +116,7 @@ cdef void write_imputed(const Scoring* job, Scorer* scorer, index start) noexcep
     cdef real* out = <real*>job.out + start * D
     memset(means, 0, holes.n_columns * stride * sizeof(vec))
     for k in range(job.model.K):
-        fill_holes(holes, job.model, k, tile)
+        fill_holes_again(holes, job.model, k, tile)
         for c in range(holes.n_columns):
             for t in range(tile.n_vectors):
                 means[c * stride + t] += (tile.scores[k * stride + t] * tile.scale[t]

@@ -5,6 +5,8 @@
 # densities and moments. The score then needs the determinant, and the scatter the inverse, of
 # the missing block of the precision. Those blocks are factored with components in the lanes.
 
+from libc.string cimport memcmp
+
 cdef struct Precisions:
     # In bits, for ceil(K / LANES) groups of components; the last repeats to fill its group.
     index n_groups
@@ -12,6 +14,10 @@ cdef struct Precisions:
     vec* matrices  # groups x D x D, or NULL if the metric is not triangular
     real* variances  # K x D, for the other metrics
     real* corrections  # K x D: what a missing feature adds to the score, for the other metrics
+
+cdef struct Pattern:
+    index size
+    index* features
 
 cdef struct Holes:
     index n_columns
@@ -26,11 +32,15 @@ cdef struct Holes:
     # Uniform tiles keep regression coefficients, and others each cell's conditional mean.
     vec* fills  # groups x (coefficients or cells)
     index n_fills
+    Pattern regressed  # whose coefficients those are
+    vec* kept  # each component's filled columns of a uniform tile; or its shifts, like `fills`
     index* cells  # positions in the tile
     index* row_starts  # of each row's cells
     index* cell_features
     vec* corrections  # groups x rows
     real* shares  # one a component
+    Pattern run  # of the latest rows, whose conditional covariance is yet to be added
+    vec* run_shares
     # groups x D x D: the sum of weighted conditional covariances; or K x D: each feature's holes
     vec* covariances
     vec* shift_sums  # groups x D, for holes that are filled once
@@ -92,6 +102,10 @@ cdef int allocate_holes(Holes* holes, const Model* model, index stride,
     holes.solution = <vec*>arena.take(D, sizeof(vec))
     holes.gaps = <vec*>arena.take(D, sizeof(vec))
     holes.fills = <vec*>arena.take(n_groups * D * max(D, n_rows), sizeof(vec))
+    holes.regressed = Pattern(0, <index*>arena.take(D, sizeof(index)))
+    holes.run = Pattern(0, <index*>arena.take(D, sizeof(index)))
+    holes.run_shares = <vec*>arena.zeros(n_groups, sizeof(vec))
+    holes.kept = <vec*>arena.take(n_groups * D * max(D, n_rows), sizeof(vec))
     holes.cells = <index*>arena.take(D * n_rows, sizeof(index))
     holes.cell_features = <index*>arena.take(D * n_rows, sizeof(index))
     holes.row_starts = <index*>arena.take(n_rows + 1, sizeof(index))
@@ -147,17 +161,28 @@ cdef void select_pattern(Holes* holes, const index* features, index n, index D) 
     holes.n_missing = n
 
 
-cdef vec factor_block(Holes* holes, const vec* precision, index D) noexcept nogil:
+cdef inline bint is_in_hand(const Holes* holes, const Pattern* pattern) noexcept nogil:
+    return pattern.size == holes.n_missing and memcmp(
+        pattern.features, holes.missing, pattern.size * sizeof(index)) == 0
+
+
+cdef inline void remember(const Holes* holes, Pattern* pattern) noexcept nogil:
+    pattern.size = holes.n_missing
+    memcpy(pattern.features, holes.missing, pattern.size * sizeof(index))
+
+
+cdef vec factor_block(Holes* holes, const index* missing, index m, const vec* precision,
+                      index D) noexcept nogil:
     """Factor the missing block, and return what that adds to the score."""
-    cdef index i, j, c, m = holes.n_missing
+    cdef index i, j, c
     cdef vec* block = holes.block
     cdef vec* scaled = holes.solution
     cdef vec correction = splat(0), diagonal, pivot, value
     for i in range(m):
-        diagonal = precision[holes.missing[i] * (D + 1)]
+        diagonal = precision[missing[i] * (D + 1)]
         pivot = diagonal
         for j in range(i):
-            value = precision[holes.missing[i] * D + holes.missing[j]]
+            value = precision[missing[i] * D + missing[j]]
             for c in range(j):
                 value -= scaled[c] * block[j * m + c]
             scaled[j] = value
@@ -169,9 +194,9 @@ cdef vec factor_block(Holes* holes, const vec* precision, index D) noexcept nogi
     return correction
 
 
-cdef void solve_block(Holes* holes) noexcept nogil:
+cdef void solve_block(Holes* holes, index m) noexcept nogil:
     """Multiply `solution` by the inverse of the missing block."""
-    cdef index i, j, m = holes.n_missing
+    cdef index i, j
     cdef const vec* block = holes.block
     cdef vec* x = holes.solution
     cdef vec value
@@ -192,13 +217,16 @@ cdef void regress_uniform(Holes* holes, const Precisions* precisions, index D) n
     cdef const vec* precision
     select_pattern(holes, holes.columns, m, D)
     holes.n_fills = m * D
+    if is_in_hand(holes, &holes.regressed):
+        return
+    remember(holes, &holes.regressed)
     for group in range(precisions.n_groups):
         precision = precisions.matrices + group * D * D
-        holes.corrections[group] = factor_block(holes, precision, D)
+        holes.corrections[group] = factor_block(holes, holes.missing, m, precision, D)
         for j in range(m, D):
             for i in range(m):
                 holes.solution[i] = precision[holes.missing[i] * D + holes.missing[j]]
-            solve_block(holes)
+            solve_block(holes, m)
             for i in range(m):
                 holes.fills[group * holes.n_fills + i * D + j] = holes.solution[i]
 
@@ -229,6 +257,7 @@ cdef void regress_each_row(Holes* holes, const Precisions* precisions, index D,
     cdef const vec* mean
     cdef vec* fills
     cdef vec total
+    holes.regressed.size = 0
     list_cells(holes, tile)
     memset(holes.corrections, 0, precisions.n_groups * n_rows * sizeof(vec))
     for p in range(n_rows):
@@ -237,7 +266,7 @@ cdef void regress_each_row(Holes* holes, const Precisions* precisions, index D,
         m = holes.n_missing
         for group in range(precisions.n_groups):
             precision, mean = precisions.matrices + group * D * D, precisions.means + group * D
-            holes.corrections[group * n_rows + p] = factor_block(holes, precision, D)
+            holes.corrections[group * n_rows + p] = factor_block(holes, features, m, precision, D)
             for j in range(m, D):
                 holes.gaps[j] = column(tile, features[j])[p] - mean[features[j]]
             for i in range(m):
@@ -245,7 +274,7 @@ cdef void regress_each_row(Holes* holes, const Precisions* precisions, index D,
                 for j in range(m, D):
                     total += precision[features[i] * D + features[j]] * holes.gaps[j]
                 holes.solution[i] = total
-            solve_block(holes)
+            solve_block(holes, m)
             fills = holes.fills + group * holes.n_fills + holes.row_starts[p]
             for i in range(m):
                 fills[i] = mean[features[i]] - holes.solution[i]
@@ -288,8 +317,25 @@ cdef void fill_holes(const Holes* holes, const Model* model, index k, Tile* tile
                     pull[b] += ((x[holes.missing[j] * stride + t + b] - mean[holes.missing[j]])
                                 * fills[(c * D + j) * LANES])
             for b in range(STEP):
-                x[holes.missing[c] * stride + t + b] = mean[holes.missing[c]] - pull[b]
+                pull[b] = mean[holes.missing[c]] - pull[b]
+                x[holes.missing[c] * stride + t + b] = pull[b]
+                holes.kept[(k * holes.n_missing + c) * stride + t + b] = pull[b]
             t += STEP
+
+
+cdef void fill_holes_again(const Holes* holes, const Model* model, index k,
+                           Tile* tile) noexcept nogil:
+    cdef index c, p, j, stride = tile.stride
+    if model.metric == TRIANGULAR and holes.uniform:
+        for c in range(holes.n_missing):
+            memcpy(column(tile, holes.missing[c]), holes.kept + (k * holes.n_missing + c) * stride,
+                   tile.n_vectors * sizeof(vec))
+    else:
+        fill_holes(holes, model, k, tile)
+    for c in range(0 if tile.rows == NULL else holes.n_columns):
+        j = holes.columns[c]
+        for p in range(tile.n_vectors * LANES):
+            (<real*>(<char*>tile.copy + p * tile.row_stride))[j] = column(tile, j)[p]
 
 
 cdef void correct_scores(const Holes* holes, const Precisions* precisions, index D, index k,
@@ -348,78 +394,3 @@ cdef void drop_empty_rows(const Holes* holes, index D, Tile* tile) noexcept nogi
         for c in range(D):
             weight = if_nan(holes.raw[c * tile.stride + t], weight, tile.weight[t])
         tile.weight[t] = weight
-
-
-cdef void add_inverse_blocks(Holes* holes, const Precisions* precisions, index D) noexcept nogil:
-    cdef index group, i, j, m = holes.n_missing
-    cdef vec* out
-    for group in range(precisions.n_groups):
-        factor_block(holes, precisions.matrices + group * D * D, D)
-        for i in range(m):
-            for j in range(m):
-                holes.solution[j] = splat(0)
-            holes.solution[i] = (<vec*>holes.shares)[group] * <real>(TO_BITS * TO_BITS)
-            solve_block(holes)
-            out = holes.covariances + (group * D + holes.missing[i]) * D
-            for j in range(i + 1):
-                out[holes.missing[j]] += holes.solution[j]
-
-
-cdef void total_shares(Holes* holes, index K, const Tile* tile) noexcept nogil:
-    cdef index k
-    for k in range(K):
-        holes.shares[k] = <real>sum_lanes(lane_products(tile.scores + k * tile.stride, tile.scale,
-                                                        tile.n_vectors))
-
-
-cdef void count_holes(Holes* holes, const Model* model, Tile* tile) noexcept nogil:
-    """Weigh each column's holes by each axis-aligned component's share of their rows."""
-    cdef index k, c, t, n = tile.n_vectors
-    cdef vec* scales = tile.whitened  # of the rows with a hole
-    if holes.uniform:
-        total_shares(holes, model.K, tile)
-    for c in range(holes.n_columns):
-        for t in range(0 if holes.uniform else n):
-            scales[t] = if_nan(holes.raw[c * tile.stride + t], tile.scale[t], splat(0))
-        for k in range(model.K):
-            holes.covariances[k * model.D + holes.columns[c]] += (
-                splat(holes.shares[k] / LANES) if holes.uniform
-                else lane_products(tile.scores + k * tile.stride, scales, n))
-
-
-cdef void add_conditional_covariances(Holes* holes, const Precisions* precisions,
-                                      const Model* model, Tile* tile) noexcept nogil:
-    cdef index k, p, D = model.D, stride = tile.stride
-    if model.metric != TRIANGULAR:
-        count_holes(holes, model, tile)
-    elif holes.uniform:
-        total_shares(holes, model.K, tile)
-        add_inverse_blocks(holes, precisions, D)
-    else:
-        for p in range(tile.n_rows):
-            if select_row(holes, p, D):
-                for k in range(model.K):
-                    holes.shares[k] = ((<real*>(tile.scores + k * stride))[p]
-                                       * (<real*>tile.scale)[p])
-                add_inverse_blocks(holes, precisions, D)
-
-
-cdef void flush_holes(Holes* holes, const Precisions* precisions, const Model* model, Moments kind,
-                      double* entries) noexcept nogil:
-    """Move the conditional covariances into the components' second moments."""
-    cdef index k, i, j, D = model.D, n_vectors = model.K * D
-    cdef double* out
-    cdef const real* row
-    for k in range(model.K):
-        out = entries + k * count_entries(kind, D) + 1 + D
-        for i in range(D):
-            if model.metric != TRIANGULAR:
-                out[triangle(i) + i if kind == FULL else i] += (
-                    sum_lanes(holes.covariances[k * D + i]) * precisions.variances[k * D + i])
-                continue
-            row = <const real*>(holes.covariances + (k // LANES * D + i) * D) + k % LANES
-            for j in range(0 if kind == FULL else i, i + 1):
-                out[triangle(i) + j if kind == FULL else i] += row[j * LANES]
-    if model.metric == TRIANGULAR:
-        n_vectors = ceil_div(model.K, LANES) * D * D
-    memset(holes.covariances, 0, n_vectors * sizeof(vec))

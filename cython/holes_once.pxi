@@ -62,7 +62,7 @@ cdef inline index first_cell(const Holes* holes, index p) noexcept nogil:
 
 cdef void find_shifts(Holes* holes, const StandIn* stand_in, index D,
                       const Tile* tile) noexcept nogil:
-    """Put the tied components' shifts in `fills`, and what they add to scores in `corrections`."""
+    """Put the tied components' shifts in `kept`, and what they add to scores in `corrections`."""
     cdef index p, group, i, n_rows = 1 if holes.uniform else tile.n_vectors * LANES
     cdef const vec* pulls
     cdef vec* shifts
@@ -70,13 +70,14 @@ cdef void find_shifts(Holes* holes, const StandIn* stand_in, index D,
     for p in range(n_rows):
         if not holes.uniform and not select_row(holes, p, D):
             holes.n_missing = 0
-        correction = factor_block(holes, stand_in.precisions.matrices, D)
+        correction = factor_block(holes, holes.missing, holes.n_missing,
+                                  stand_in.precisions.matrices, D)
         for group in range(stand_in.all.n_groups):
             pulls, gain = stand_in.pulls + group * D, correction
-            shifts = holes.fills + group * holes.n_fills + first_cell(holes, p)
+            shifts = holes.kept + group * holes.n_fills + first_cell(holes, p)
             for i in range(holes.n_missing):
                 holes.solution[i] = pulls[holes.missing[i]]
-            solve_block(holes)
+            solve_block(holes, holes.n_missing)
             for i in range(holes.n_missing):
                 shifts[i] = holes.solution[i]
                 gain += shifts[i] * pulls[holes.missing[i]]
@@ -109,7 +110,7 @@ cdef void add_shifts(Holes* holes, const StandIn* stand_in, index D, index p) no
     cdef const vec* shifts
     cdef vec weighted
     for group in range(stand_in.all.n_groups):
-        shifts = holes.fills + group * holes.n_fills + first_cell(holes, p)
+        shifts = holes.kept + group * holes.n_fills + first_cell(holes, p)
         for i in range(holes.n_missing):
             weighted = shares[group] * shifts[i]
             holes.shift_sums[group * D + holes.missing[i]] += weighted
@@ -117,7 +118,7 @@ cdef void add_shifts(Holes* holes, const StandIn* stand_in, index D, index p) no
                 holes.covariances[holes.missing[i] * D + holes.missing[j]] += weighted * shifts[j]
         if group:
             shares[0] += shares[group]
-    add_inverse_blocks(holes, &stand_in.precisions, D)
+    add_to_run(holes, &stand_in.precisions, D)
 
 
 cdef void weigh_uniform_shifts(Holes* holes, const StandIn* stand_in, const Model* model,
@@ -131,7 +132,7 @@ cdef void weigh_uniform_shifts(Holes* holes, const StandIn* stand_in, const Mode
             for b in range(STEP):
                 total[b] = splat(0)
             for k in range(model.K):
-                shift = (<real*>(holes.fills + k // LANES * holes.n_fills + c))[k % LANES]
+                shift = (<real*>(holes.kept + k // LANES * holes.n_fills + c))[k % LANES]
                 for b in range(STEP):
                     total[b] += tile.scores[k * stride + t + b] * shift
             for b in range(STEP):
@@ -155,7 +156,7 @@ cdef void weigh_each_rows_shifts(Holes* holes, const StandIn* stand_in, const Mo
         for cell in range(holes.row_starts[p], holes.row_starts[p + 1]):
             total = splat(0)
             for group in range(stand_in.all.n_groups):
-                total += shares[group] * holes.fills[group * holes.n_fills + cell]
+                total += shares[group] * holes.kept[group * holes.n_fills + cell]
             (<real*>tile.whitened)[holes.cells[cell]] = <real>sum_lanes(total)
         for group in range(stand_in.all.n_groups):
             shares[group] *= (<real*>tile.scale)[p]
@@ -203,6 +204,7 @@ cdef void flush_shifts(Holes* holes, const Model* model, const StandIn* stand_in
             entries += count_entries(DIAGONAL, D)
         memset(holes.covariances, 0, K * D * sizeof(vec))
         return
+    end_run(holes, &stand_in.precisions, D)
     for k in range(K):
         for j in range(D):
             entries[1 + j] += lane(holes.shift_sums[k // LANES * D + j], k % LANES)

@@ -27,15 +27,6 @@ cdef struct Pass:
     double* totals
 
 
-cdef void refresh_rows(const Holes* holes, Tile* tile) noexcept nogil:
-    """Copy newly filled columns to where features are in the lanes."""
-    cdef index c, p, j
-    for c in range(holes.n_columns):
-        j = holes.columns[c]
-        for p in range(tile.n_vectors * LANES):
-            (<real*>(<char*>tile.copy + p * tile.row_stride))[j] = column(tile, j)[p]
-
-
 cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexcept nogil:
     cdef const Model* model = job.model
     cdef Tile* tile = &worker.tile
@@ -65,9 +56,7 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
         if by_product and job.near[k]:
             continue
         if has_holes and not once:
-            fill_holes(holes, model, k, tile)
-            if tile.rows != NULL:
-                refresh_rows(holes, tile)
+            fill_holes_again(holes, model, k, tile)
         add_moments(&worker.own, k, tile, tile.scores + k * tile.stride, tile.scale,
                     job.negligible[k])
     if by_product:

@@ -335,6 +335,17 @@ def test_long_runs_of_one_pattern(rng, family, D, K):
     check_accumulate(X, model, family, order=order_by_pattern(X))
 
 
+@pytest.mark.parametrize("family", ["tied", "diag", "spherical"])
+@pytest.mark.parametrize(("D", "K"), [(3, 2), (6, 5), (12, 19)])
+@pytest.mark.parametrize("separation", [0.3, 3, 30, 1000])  # filled once, up to some distance
+def test_holes_among_components_near_and_far(rng, family, D, K, separation):
+    X, model = problem(2500, D, K, family, separation)
+    X[:700, 1::2] = X[700:1400, :2] = np.nan
+    X[1400:2000] = oracle.with_holes(X[1400:2000], 0.3)
+    check_accumulate(X, model, family)
+    check_accumulate(X, model, family, rng.integers(0, 4, len(X)) * 1.0)
+
+
 def test_the_order_applies_within_each_window(rng):
     X, model = problem(WINDOW + 777, 2, 2, "full")
     X = oracle.with_holes(X, 0.2)

@@ -7,7 +7,7 @@ from sklearn import mixture
 
 import fastgmm
 
-from ...data import SHAPES, Array, Problem, Shape
+from ...data import COVARIANCE_TYPES, SHAPES, Array, Problem, Shape
 from ...engines import OURS, SKLEARN, Engine, from_estimator, ours, time_iterations
 from ...options import Options
 from ...peers import scikit_learn
@@ -19,8 +19,10 @@ from ..fit import fit
 COST = "relative cost"
 COLUMN_SHAPE = Shape(100_000, 1, 10)
 MODEL_SHAPE = Shape(100_000, 8, 8)
-FEW_PATTERN_SHAPES = (SHAPES[3], SHAPES[5])
-SCATTERED_SHAPES = (Shape(50_000, 16, 16), Shape(20_000, 32, 16))
+FEW_PATTERN_SHAPES = (SHAPES[3], *(Shape(100_000, 16, 16, kind) for kind in COVARIANCE_TYPES))
+SCATTERED_SHAPES = tuple(
+    Shape(N, D, 16, kind) for N, D in ((50_000, 16), (20_000, 32)) for kind in COVARIANCE_TYPES
+)
 FAMILIES = "EII VII EEI VEI EVI VVI EEE VEE EVE VVE EEV VEV EVV VVV"
 FIXED = ("weights", "means", "covariances")
 
