@@ -11,6 +11,7 @@ cdef extern from "simd.h" nogil:
     ivec isplat(int x)
     ivec pair_products(ivec a, ivec b)
     ivec imax(ivec a, ivec b)
+    ivec imin(ivec a, ivec b)
     ivec as_shorts(vec x, int part, int place)
     vec part_as_reals(ivec a, int part)
 
@@ -129,7 +130,7 @@ cdef inline void screen_swath(const bint margins, const Screen* screen, const iv
     cdef ivec sums[BUNCH * STRIP]
     cdef ivec top[STRIP]
     cdef ivec second[STRIP]
-    cdef ivec key, higher
+    cdef ivec key
     for b in range(STRIP):
         top[b] = second[b] = isplat(-2 * GRID_RADIUS * GRID_RADIUS)
     while k < screen.K:
@@ -137,8 +138,7 @@ cdef inline void screen_swath(const bint margins, const Screen* screen, const iv
         for a in range(BUNCH):
             for b in range(STRIP):
                 key = sums[a * STRIP + b] & ~mask | <int>(k + a) if margins else sums[a * STRIP + b]
-                higher = imax(key, top[b])
-                second[b], top[b] = imax(key ^ top[b] ^ higher, second[b]), higher
+                second[b], top[b] = imax(imin(key, top[b]), second[b]), imax(key, top[b])
         k += BUNCH
 
     cdef const vec* squares = <const vec*>(sketch + n_pairs * STRIP)

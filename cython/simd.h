@@ -270,10 +270,13 @@ INLINE ivec pair_products(ivec a, ivec b) {
 
 #if defined(INTRINSIC) && VEC_BYTES == 64
 INLINE ivec imax(ivec a, ivec b) { return (ivec)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+INLINE ivec imin(ivec a, ivec b) { return (ivec)_mm512_min_epi32((__m512i)a, (__m512i)b); }
 #elif defined(INTRINSIC) && VEC_BYTES == 32
 INLINE ivec imax(ivec a, ivec b) { return (ivec)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+INLINE ivec imin(ivec a, ivec b) { return (ivec)_mm256_min_epi32((__m256i)a, (__m256i)b); }
 #else
 INLINE ivec imax(ivec a, ivec b) { return b ^ ((a ^ b) & (a > b)); }
+INLINE ivec imin(ivec a, ivec b) { return a ^ ((a ^ b) & (a > b)); }
 #endif
 
 /* The lanes of x, rounded to 16 bits, as first (0) or second (1) values of one part. */
