@@ -13,7 +13,8 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do targets+=("$1") && shift; done
 all=(tests/test_kernel.py -p no:cacheprovider "${@:2}")
 # An emulated processor is too slow for every case. A later -k overrides this one: -k test runs all.
 some=(-k "holes_at_random or tails or overflow or arrangement or survey or seeds or singular or \
-    coloured or shared_scale or (overlapping and 40-) or (edges and full-3) or (threads and 3001-)"
+    coloured or shared_scale or screen or (lloyds and 2.5-0-700) or \
+    (overlapping and 40-) or (edges and full-3) or (threads and 3001-)"
     "${all[@]}")
 unset OPENBLAS_CORETYPE FASTGMM_ISA FASTGMM_VARIANTS
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 FASTGMM_OPENMP=1
@@ -59,7 +60,9 @@ aarch64() {
 
 windows() {
     fetch win-64 --platform win_amd64
-    FASTGMM_COMPILER=mingw32 CC=x86_64-w64-mingw32-gcc scripts/stage.sh "$cache/windows" \
+    # Windows' own NumPy headers, ahead of ours: its `long` is shorter.
+    CC="x86_64-w64-mingw32-gcc -I$prefix/packages/numpy/_core/include" FASTGMM_COMPILER=mingw32 \
+        scripts/stage.sh "$cache/windows" \
         --include-dirs "$prefix/include" --library-dirs "$prefix/libs"
     for module in "$cache"/windows/lib/fastgmm/_native/*.abi3.so; do
         mv "$module" "${module%.abi3.so}.pyd"

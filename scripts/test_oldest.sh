@@ -8,9 +8,16 @@ folder=$(cd "${BUILD_DIR:-build}/oldest" && pwd)
 
 python -m venv "$folder/venv"
 PATH=$folder/venv/bin:$PATH
-python scripts/requirements.py build test | sed 's/>=/==/' >"$folder/requirements.txt"
-# The old Dask and NumPy need a pandas and a pyarrow of their own day.
-pip install --quiet --only-binary :all: --requirement "$folder/requirements.txt" 'pandas<2.3' 'pyarrow<20'
-grep '==' "$folder/requirements.txt"
+
+install_oldest() {
+    sed 's/>=/==/' >"$folder/requirements.txt"
+    pip install --quiet --only-binary :all: --requirement "$folder/requirements.txt" "$@"
+}
+
+# Only NumPy 2's headers give modules that run on both NumPy 1 and 2.
+python scripts/requirements.py build | grep -v '^numpy>=1' | install_oldest
 scripts/stage.sh "$folder"
+# The old Dask and NumPy need a pandas and a pyarrow of their own day.
+python scripts/requirements.py test | install_oldest 'pandas<2.3' 'pyarrow<20'
+pip list 2>/dev/null | grep -iE '^(cython|dask|joblib|matplotlib|numpy|scikit-learn|scipy) '
 PYTHONPATH=$folder/lib pytest "$@"

@@ -22,13 +22,18 @@ class Points:
             raise ValueError("X contains infinity.")
         self.weights = as_weights(sample_weight, len(self.values))
         self._view, self._frame = view, X if hasattr(X, "columns") and hasattr(X, "iloc") else None
+        self._cells: dict[tuple[int, int], np.ndarray] = {}
 
     def observed(self, features: list[int]) -> np.ndarray:
         """The numbers of the rows that have weight, and a value in each of these features."""
         present = np.ones(len(self.values), bool) if self.weights is None else self.weights > 0
         for j in features:
-            present &= ~np.isnan(self.values[:, j])
+            present &= ~self._missing[j]
         return np.flatnonzero(present)
+
+    @cached_property
+    def _missing(self) -> dict[int, np.ndarray]:
+        return {j: np.isnan(self.values[:, j]) for j in self._view.features}
 
     def to_draw(self, features: list[int], budget: float) -> np.ndarray:
         """Row numbers, shuffled so that no cluster hides another for coming later in X.
@@ -38,19 +43,31 @@ class Points:
         """
         rows, random = self.observed(features), np.random.default_rng(0)
         if len(rows) > budget:
-            side, cells = int(1.5 * budget**0.5), np.zeros(len(rows), np.intp)
+            side, cells = int(1.5 * budget**0.5), np.zeros(len(self.values), np.intp)
             for j in features:
-                column = self.values[rows, j].astype(np.float64)
-                column -= column.min()
-                cells = cells * side + (column * ((side - 1) / (column.max() or 1))).astype(np.intp)
-            sample = random.choice(rows, int(budget), replace=False)
-            members = self._labels[rows] * 64 + rows % 64
-            rows = np.unique(np.r_[sample, _one_of_each(rows, cells), _one_of_each(rows, members)])
+                cells *= side
+                cells += self._cells_along(j, side)
+            chosen = [random.choice(rows, int(budget), replace=False)]
+            for groups in (cells, self._members):
+                chosen.append(
+                    _one_of_each(rows, groups[rows] if len(rows) < len(cells) else groups)
+                )
+            rows = np.unique(np.concatenate(chosen))
         return random.permutation(rows)
 
+    def _cells_along(self, feature: int, side: int) -> np.ndarray:
+        if (feature, side) not in self._cells:
+            rows = self.observed([feature])
+            column = self.values[rows, feature].astype(np.float64)
+            column -= column.min()
+            cells = self._cells[feature, side] = np.zeros(len(self.values), np.intp)
+            cells[rows] = column * ((side - 1) / (column.max() or 1))
+        return self._cells[feature, side]
+
     @cached_property
-    def _labels(self) -> np.ndarray:
-        return self._view.whole.predict(self.values).astype(np.intp)
+    def _members(self) -> np.ndarray:
+        """Each component's rows, in 64 groups."""
+        return self._view.whole.predict(self.values) * 64 + np.arange(len(self.values)) % 64
 
     def responsibilities(self, rows: np.ndarray) -> np.ndarray:
         """From all the features, as the model's own `predict_proba` has them."""
