@@ -68,10 +68,10 @@ cdef inline double diagonal_factor(const Model* model, index k, index j) noexcep
 
 cdef double log2_determinant(const Model* model, index k) noexcept nogil:
     """Of the factor as rounded, so that the density that the lanes compute integrates to one."""
-    cdef double product = 1, total = 0
+    cdef double product = 1, total = 0, from_bits = 1 / TO_BITS
     cdef index j
     for j in range(model.D):
-        product *= <real>(diagonal_factor(model, k, j) * TO_BITS) / TO_BITS
+        product *= <real>(diagonal_factor(model, k, j) * TO_BITS) * from_bits
         if not 1e-100 < product < 1e100:
             total += log2(product)
             product = 1

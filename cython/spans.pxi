@@ -27,19 +27,24 @@ cdef double narrowest_span(const double* values, index m, index h) noexcept nogi
     return least
 
 
-def local_deviations(columns, double rounding):
-    """Return the deviation of a Gaussian as dense as each sorted row is at most; NaN for one value.
+def deviations(columns, double rounding):
+    """Return two measures of each sorted row's distinct values; NaN where it has only one.
 
-    Values that differ by no more than `rounding`, relatively, are one. The rows are overwritten.
+    They are the deviations of a Gaussian as dense as the row is at most, and of one whose quartiles
+    are as near to its median as the row's nearer one is, which skew does not inflate. Values within
+    `rounding`, relatively, are one. The rows are overwritten.
     """
     cdef Array given = view_doubles(columns)
-    cdef index j, m, h, n = given.size // given.length
+    cdef index j, m, h, D = given.length, n = given.size // D
     cdef double* values
-    result = empty(given.length)
-    cdef double* out = doubles(result, given.length)
-    for j in range(given.length):
+    cdef double half
+    result = empty(2, D)
+    cdef double* out = doubles(result, 2 * D)
+    for j in range(D):
         values = <double*>given.data + j * n
         m = keep_distinct(values, n, rounding)
         h = max(min(16, m // 2), m // 32)
         out[j] = 0.4 * m / h * narrowest_span(values, m, h) if h else NAN
+        half = min(values[3 * m // 4] - values[m // 2], values[m // 2] - values[m // 4])
+        out[D + j] = half / 0.6745 if h else NAN
     return result

@@ -11,14 +11,14 @@ cdef bint add_covariance(const double* entries, Moments kind, index D, double sh
                          const double* floor, double* shift, double* out) noexcept nogil:
     """Add `share` times the covariance, and say whether centring it cancelled too many digits."""
     cdef const double* second = entries + 1 + D
-    cdef double variance, value, scale = 1 / entries[0]
+    cdef double variance, value, scale = 1 / entries[0], tolerated = 1 / AMPLIFICATION
     cdef bint cancelled = False
     cdef index i, j
     for i in range(D):
         shift[i] = entries[1 + i] / entries[0]
         variance = second[triangle(i) + i if kind == FULL else i] * scale - shift[i] * shift[i]
         variance = 0 if variance < 0 else variance
-        cancelled |= (shift[i] * shift[i] / AMPLIFICATION
+        cancelled |= (shift[i] * shift[i] * tolerated
                       > variance + (0 if floor == NULL else floor[i]))
         out[i * (D + 1) if kind == FULL else i] += share * variance
         if kind == FULL:

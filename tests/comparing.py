@@ -19,8 +19,9 @@ may_not_converge = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Conver
 
 
 def run_python(code, **environment):
+    command = [sys.executable, "-P", "-c", code]
     return subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
     )
 
 

@@ -1,14 +1,13 @@
 """What differs between builds: the probe of the CPU, and the kind of threads."""
 
 import os
-import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from comparing import run_python
 
 from fastgmm import Mixture, _native
 from fastgmm._native import pool
@@ -23,19 +22,12 @@ expected = mixture.logpdf(X)
 """
 
 
-def run_python(code, **environment):
-    command = [sys.executable, "-P", "-c", code]
-    return subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
-    )
-
-
 @pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="needs Linux's list of features")
 def test_the_probe_agrees_with_the_system():
     features = set(Path("/proc/cpuinfo").read_text().split())
     found = _native.runtime.instruction_sets()
     assert ("avx2" in found) == (features >= {"avx2", "fma", "bmi2"})
-    assert ("avx512" in found) == (features >= {"avx512f", "avx512dq", "avx512vl"})
+    assert ("avx512" in found) == (features >= {"avx512f", "avx512bw", "avx512dq", "avx512vl"})
 
 
 @pytest.mark.skipif(thread_count() == 1, reason="needs two cores")

@@ -9,10 +9,12 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 from scipy.stats import norm
-from sklearn.datasets import load_diabetes, load_iris
+from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture as Reference
 
 from fastgmm import GaussianMixture, Mixture
+from fastgmm._fit.starts import moves
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 may_collapse = pytest.mark.filterwarnings("ignore:.*collapsed onto too few rows")
@@ -339,3 +341,31 @@ def test_on_a_small_table_the_fit_is_as_likely_as_scikit_learns(covariance_type,
     settings = {"covariance_type": covariance_type, "random_state": seed}
     theirs = Reference(4, **settings).fit(X)
     assert GaussianMixture(4, **settings).fit(X).score(X) > theirs.score(X) - 1e-3
+
+
+@any_units
+@pytest.mark.parametrize(("n_noise", "apart"), [(2, 12), (11, 8)])
+@pytest.mark.parametrize("seed", range(12))
+def test_many_clusters_along_one_feature_beside_large_noise(kind, n_noise, apart, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3000, 1 + n_noise))
+    X[:, 0] += apart * rng.integers(8, size=len(X))
+    X[:, 1:] *= 1000
+    model = GaussianMixture(8, covariance_type=kind, random_state=seed).fit(X)
+    assert_allclose(np.sort(model.means_[:, 0]), apart * np.arange(8), atol=0.3)
+
+
+def test_two_components_that_share_two_clusters_are_cut_between_them():
+    means = np.array([[78.0, -0.8], [78, 0.8], *([12 * k, 0] for k in range(6))])
+    parts = moves.Parts(np.full(8, 1 / 8), means, np.array([[37, 0.36]] * 2 + [[1.0, 1]] * 6))
+    again = moves.split_anew(parts, [(0.0, 0, 1)], margin=1)
+    assert_allclose(again.means, [[82.9, 0], [73.1, 0], *means[2:]], atol=0.1)
+    assert moves.split_anew(parts, [(5.0, 0, 1)], margin=1) is None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_skewed_feature_does_not_hide_the_wines(seed):
+    X, cultivars = load_wine(return_X_y=True)
+    assert (
+        adjusted_rand_score(cultivars, GaussianMixture(3, random_state=seed).fit_predict(X)) > 0.85
+    )

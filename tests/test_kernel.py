@@ -672,6 +672,21 @@ def test_sums_and_products_in_every_layout(rng, algebra, shape):
     assert_close(algebra.precision_diagonals(given), squares, 1e-15, "precisions")
 
 
+@pytest.mark.parametrize("n", [1, 2, 7, 100, 2048])
+def test_deviations_of_sorted_values_with_ties_and_holes(rng, algebra, n):
+    columns = rng.normal(size=(3, n))
+    columns[1], columns[2, ::3] = columns[1].round(1), np.nan
+    columns.sort(axis=1)
+    for column, found in zip(columns, algebra.deviations(columns.copy(), 1e-15).T):
+        values = np.unique(column[~np.isnan(column)])
+        m, expected = len(values), [np.nan, np.nan]
+        if h := max(min(16, m // 2), m // 32):
+            quartiles = values[[m // 4, m // 2, 3 * m // 4]]
+            narrowest = (values[h:] - values[:-h]).min()
+            expected = [0.4 * m / h * narrowest, np.diff(quartiles).min() / 0.6745]
+        assert_allclose(found, expected)
+
+
 def test_factors_do_not_depend_on_the_threads(rng, algebra):
     covariances = oracle.random_model(rng, 12, 100).covariances
     assert_array_equal(algebra.factorise(covariances, 3), algebra.factorise(covariances, 1))

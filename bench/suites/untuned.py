@@ -19,7 +19,9 @@ OTHER_SHAPES = (
     Shape(20_000, 256, 2),
     Shape(100_000, 13, 30, "diag"),
     Shape(20_000, 256, 10, "diag"),
+    Shape(100_000, 20, 5, "diag"),
     Shape(200_000, 40, 2, "diag"),
+    Shape(50_000, 128, 1, "diag"),
 )
 SEPARATED = (Shape(300_000, 3, 5), Shape(100_000, 16, 16), Shape(50_000, 39, 32, "diag"))
 INPUT_SHAPE = Shape(200_000, 6, 8)

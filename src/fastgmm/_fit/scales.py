@@ -32,12 +32,21 @@ def _beyond_float64(rows: Rows, feature: int, size: str) -> str:
 
 def local_variances(rows: Rows) -> np.ndarray:
     """The variance of a Gaussian as dense as the densest distinct values; 0 for a constant."""
-    if "local variances" not in rows.memo:
-        rows.memo["local variances"] = _measure(rows)
-    return rows.memo["local variances"]
+    return _measured(rows)[0]
 
 
-def _measure(rows: Rows) -> np.ndarray:
+def lumpiness(rows: Rows) -> np.ndarray:
+    """Each feature's spread over its local one: about 1 for a Gaussian, and more for clusters."""
+    return _measured(rows)[1]
+
+
+def _measured(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    if "scales" not in rows.memo:
+        rows.memo["scales"] = _measure(rows)
+    return rows.memo["scales"]
+
+
+def _measure(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     survey = rows.survey
     varying = survey.spread > ROUNDING * np.abs(survey.high)
     too_small = varying & (survey.spread < NARROWEST)
@@ -45,6 +54,7 @@ def _measure(rows: Rows) -> np.ndarray:
         raise ValueError(_beyond_float64(rows, int(too_small.argmax()), "small"))
     columns = np.array(in_memory(rows, N_ROWS).X.T, np.float64, order="C")
     columns.sort(axis=1)
-    deviations = algebra.local_deviations(columns, ROUNDING)
+    deviations = algebra.deviations(columns, ROUNDING)
     np.copyto(deviations, survey.spread, where=np.isnan(deviations))
-    return np.minimum(np.maximum(deviations, NARROWEST), WIDEST) ** 2 * varying
+    local, overall = np.minimum(np.maximum(deviations, NARROWEST), WIDEST)
+    return local**2 * varying, overall / local

@@ -14,31 +14,53 @@ from fastgmm._fit.collapse import starved
 from fastgmm._fit.kmeans import lloyd, plain_units, spread_seeds
 from fastgmm._fit.loop import Run, em_step, iterate
 from fastgmm._fit.problem import Problem
+from fastgmm._fit.scales import lumpiness
 from fastgmm._fit.starts.explorer import Explorer
 from fastgmm._fit.starts.named import Stream
 from fastgmm._fit.stopping import SmallGain
 from fastgmm._native.codes import Moments, Output
 
+LUMPY = 1.7  # times the smoothest feature's lumpiness; chance alone gives less
+
 
 def search(problem: Problem, stream: Stream) -> Components:
     """The better of k-means in the data's units and in local ones, then split and merge."""
     explorer, K = Explorer(problem), problem.n_components
-    metrics = [plain_units(problem.rows)]
-    varying = problem.local_units[problem.rows.survey.spread > 0]
-    if K > 1 and len(varying) and varying.max() > 4 * varying.min():
-        metrics.append(problem.local_units)
     runs: list[Run] = []
-    rows = _with_redundant_holes_filled(explorer)
-    for units in metrics * explorer.n_tries:
-        seeds = spread_seeds(explorer.sample, K, units, stream())
+    sample, rows = explorer.sample, _with_redundant_holes_filled(explorer)
+    n_steps = 300 if explorer.thorough else 35
+    for units in _metrics(problem) * explorer.n_tries:
+        means = spread_seeds(sample, K, units, stream())
         with suppress(SingularCovarianceError):
-            n_steps = 8 if runs else 300 if explorer.thorough else 35
-            centres = lloyd(explorer.sample, seeds, units, n_steps)
-            runs.append(explorer.begun(_from_centres(explorer, rows, centres)))
+            if runs:  # a few steps tell whether the rest are worth taking
+                centres = lloyd(sample, means, units, 4)
+                if not explorer.is_promising(_from_centres(explorer, rows, centres), runs[0]):
+                    continue
+                means = centres.means
+            runs.append(_from_centres(explorer, rows, lloyd(sample, means, units, n_steps)))
     if not runs:
         raise SingularCovarianceError
     best = explorer.improved(explorer.best_start(runs[0], runs[1:]))
     return explorer.handed_over(best.components)
+
+
+def _metrics(problem: Problem) -> list[np.ndarray]:
+    """The data's own units; and local ones, if they would show k-means something else.
+
+    Many clusters along a feature dilute its densest stretch, and make its local unit too large. So
+    features that are lumpier than the smoothest count for more.
+    """
+    rows, varying = problem.rows, problem.rows.survey.spread > 0
+    metrics = [plain_units(rows)]
+    if problem.n_components == 1 or not varying.any():
+        return metrics
+    local, lumps = problem.local_units, lumpiness(rows)
+    lumps = lumps / max(1, lumps[varying].min())
+    if lumps.max() > LUMPY:
+        metrics.append(local / np.clip(lumps, 1, 2.5) ** 4)
+    elif local[varying].max() > 4 * local[varying].min():
+        metrics.append(local)
+    return metrics
 
 
 def _with_redundant_holes_filled(explorer: Explorer) -> ArrayRows:
@@ -59,10 +81,10 @@ def _with_redundant_holes_filled(explorer: Explorer) -> ArrayRows:
     return sample
 
 
-def _from_centres(explorer: Explorer, rows: ArrayRows, centres: Components) -> Components:
+def _from_centres(explorer: Explorer, rows: ArrayRows, centres: Components) -> Run:
     rule = explorer.rule
     groups = rows.accumulate(centres, rule.family.moments, rule.ridge.values, hard=True, wide=True)
-    return rule.update(groups, None)
+    return explorer.begun(rule.update(groups, None))
 
 
 def around(problem: Problem, means: np.ndarray) -> Components:

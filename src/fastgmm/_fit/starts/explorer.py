@@ -51,8 +51,7 @@ class Explorer:
         self.tolerance = self.margin / 3 / self.n_rows
         self.thin_penalty = 10 + 2 * self.margin
         self.cost = 2 * self.n_rows * K * each
-        # On all the rows, the first start is scikit-learn's own fit, which the result then equals
-        # or betters.
+        # On all the rows, a thorough first start is scikit-learn's own fit.
         whole = self.n_rows == problem.rows.survey.n_live
         self.thorough = self.cost < (30 if whole else 1) * CHEAP
         # On a small part of the rows, more tries cost little.
@@ -69,10 +68,9 @@ class Explorer:
         """
         rival = None
         for run in others:
-            if self.n_tries > 1 or run.objectives[0] > first.objectives[0] or self._has_thin(first):
-                with suppress(SingularCovarianceError):
-                    found = self.refined(run, rival)
-                    rival = found if rival is None or self.beats(found, rival) else rival
+            with suppress(SingularCovarianceError):
+                found = self.refined(run)
+                rival = found if rival is None or self.beats(found, rival) else rival
         n_passes = 100 if self.thorough else self._affordable(100)
         try:
             best = self._climb(first, min(1e-3, self.tolerance), n_passes, rival)
@@ -82,11 +80,13 @@ class Explorer:
             return rival
         return rival if rival is not None and self.beats(rival, best) else best
 
-    def _has_thin(self, run: Run) -> bool:
-        return bool(starved(run.components, self.rule.family, self.n_rows / 2).any())
+    def is_promising(self, run: Run, first: Run) -> bool:
+        """Whether a start that has just begun is worth taking further, beside the first."""
+        thin = starved(first.components, self.rule.family, self.n_rows / 2).any()
+        return self.n_tries > 1 or run.objectives[0] > first.objectives[0] or bool(thin)
 
-    def refined(self, run: Run, best: Candidate | None = None) -> Candidate:
-        return self._climb(run, self.tolerance, self._affordable(20), best)
+    def refined(self, run: Run) -> Candidate:
+        return self._climb(run, self.tolerance, self._affordable(20), None)
 
     def _affordable(self, n_passes: int) -> int:
         return max(3, min(n_passes, int(100 * CHEAP / self.cost)))
@@ -94,7 +94,10 @@ class Explorer:
     def _climb(
         self, run: Run, tolerance: float, n_passes: int, best: Candidate | None
     ) -> Candidate:
-        """EM, given up as soon as its pace is too slow to catch up with a sound `best`."""
+        """EM, given up as soon as its pace is too slow to catch up with a sound `best`.
+
+        That does not suit a split, which may start slowly.
+        """
         aim = -np.inf
         if best is not None and not (best.thin.any() or best.n_flat):
             aim = best.log_likelihood / self.n_rows
@@ -144,7 +147,7 @@ class Explorer:
             if not best.thin.any() and (only_thin or self.problem.n_components < 3):
                 break
             try:
-                rivals = (self.refined(Run(p), best) for p in self._proposals(best, only_thin))
+                rivals = map(self.refined, map(Run, self._proposals(best, only_thin)))
                 rival = next((rival for rival in rivals if self.beats(rival, best)), None)
             except SingularCovarianceError:
                 break
@@ -179,14 +182,16 @@ class Explorer:
         merges = [(costs[p], int(into[p]), int(freed[p])) for p in order]
         plan = moves.pair_up(gains, merges, self.margin)
         yield from (Components.of(*moves.rearranged(parts, children, p)) for p in plan)
+        if not only_thin and (again := moves.split_anew(parts, merges, self.margin)) is not None:
+            yield Components.of(*again)
 
     def _children(self, components: Components, parts: Parts) -> Parts:
         """Two components fitted to each one's rows; in groups, where all at once would be dear."""
         K = len(parts.weights)
-        n_groups = int(min(K, max(1, (self.cost / CHEAP * 8) ** 0.5)))
         children = moves.halves(parts)
         # Axis-aligned halves of many features have yet to find their direction.
         n_passes = 8 if parts.covariances.ndim == 2 and parts.means.shape[1] > 8 else 3
+        n_groups = int(min(K, max(1, (self.cost / CHEAP * 3 * n_passes) ** 0.5)))
         labels = self.sample.evaluate(components, Output.LABEL) if n_groups > 1 else None
         for group in range(n_groups):
             rows, chosen = self.sample, np.arange(2 * K) % K % n_groups == group

@@ -22,18 +22,23 @@ class Parts(NamedTuple):
         return Parts(self.weights[which], self.means[which], self.covariances[which])
 
 
+def _relative_variances(parts: Parts) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's typical variance, and each part's as a multiple of that."""
+    variances = layout.diagonals(parts.covariances)
+    typical = np.exp(np.einsum("k,kj->j", parts.weights / parts.weights.sum(), np.log(variances)))
+    return typical, variances / typical
+
+
 def halves(parts: Parts) -> Parts:
     """Split each along the direction in which it is widest for its kind: part k gives k, K + k."""
     weights, means, covariances = parts
-    variances = layout.diagonals(covariances)
-    typical = np.exp(np.einsum("k,kj->j", weights / weights.sum(), np.log(variances)))
-    relative = variances / typical
+    typical, relative = _relative_variances(parts)
     longest = np.arange(means.shape[1]) == relative.argmax(axis=1)[:, None]
     if covariances.ndim == 2:
         # With many features no one axis shows two clusters. From a small enough step, EM is the
         # power method, and finds the direction before noise can lock the rows into two groups.
         gentle = 0.8 * np.clip((8 / means.shape[1]) ** 2, 0.02, 1)
-        steps = longest * np.sqrt(variances) * np.where(relative > 4, 0.8, gentle)
+        steps = longest * np.sqrt(covariances) * np.where(relative > 4, 0.8, gentle)
     else:
         direction = longest / np.sqrt(typical)
         for _ in range(4):  # the power method
@@ -120,3 +125,23 @@ def rearranged(parts: Parts, children: Parts, moves: list[tuple[int, int, int]])
         field[i] = joined
         field[k], field[j] = halved[k], halved[k + len(parts.weights)]
     return result._replace(weights=result.weights / result.weights.sum())
+
+
+def split_anew(parts: Parts, merges: list[tuple[float, int, int]], margin: float) -> Parts | None:
+    """Two components that are worth no more than one, yet together far wider than is typical.
+
+    They share two clusters, and are cut across them. This merges them, and cuts between.
+    """
+    pairs = [(i, j) for cost, i, j in merges if cost < margin and i != j]
+    if not pairs:
+        return None
+    (i, j), K = np.array(pairs).T, len(parts.weights)
+    both = Parts(*map(np.concatenate, zip(parts, merged(parts(i), parts(j)))))
+    widths = _relative_variances(both)[1][K:].max(axis=1)
+    p = widths.argmax()
+    if widths[p] < 4:
+        return None
+    result = Parts(*(field.copy() for field in parts))
+    for field, halved in zip(result, halves(both)):
+        field[[i[p], j[p]]] = halved[K + p :: len(both.weights)]
+    return result
