@@ -4,7 +4,7 @@
 # order, so any number of threads gives the same bits.
 
 cdef enum:
-    SLICE = 4096  # totals in one task of the reduction
+    SLICE = 512  # totals in one task of the reduction
     BLOCK_ROWS = 768  # enough to repay clearing and adding their totals
 
 cdef struct Blocks:
