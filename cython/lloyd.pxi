@@ -20,13 +20,14 @@ cdef struct Reassigning:
     int* labels  # N; K for a row that has none yet
     double* due  # N
     const double* drifts  # K + 1
+    Movers* movers  # or NULL
     # A centre's totals: rows, weight and D sums gained since the last step. After all of those,
     # by how many the rows that the screen settled outnumber the others.
     Waves waves
 
 
 cdef void find_two_nearest(index K, Tile* tile) noexcept nogil:
-    """Set the labels and, in `total`, the margins."""
+    """Set the labels, in `top` the distances to them, and in `total` the margins."""
     cdef vec top[STRIP]
     cdef vec second[STRIP]
     cdef vec label[STRIP]
@@ -45,8 +46,8 @@ cdef void find_two_nearest(index K, Tile* tile) noexcept nogil:
             number += splat(1)
         for b in range(STRIP):
             tile.label[t + b] = label[b]
-            tile.total[t + b] = (vsqrt(splat(0) - second[b]) * <real>(1 - 64 * EPSILON)
-                                 - vsqrt(splat(0) - top[b]))
+            tile.top[t + b] = vsqrt(splat(0) - top[b]) * <real>(1 + 64 * EPSILON)
+            tile.total[t + b] = vsqrt(splat(0) - second[b]) - tile.top[t + b]
         t += STRIP
 
 
@@ -63,9 +64,11 @@ cdef inline void move_row(const Model* model, const Tile* tile, index p, index k
 
 
 cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, index row,
-                            index label, real margin, double* totals) noexcept nogil:
+                            index label, real reach, real margin, double* totals) noexcept nogil:
     cdef const Source* source = job.source
     job.due[row] = job.drifts[label] + margin
+    if job.movers != NULL:
+        job.movers.reaches[row] = reach - job.movers.travels[label]
     if label == job.labels[row]:
         return
     cdef double weight = source.weight_scale
@@ -87,8 +90,8 @@ cdef void measure_rows(const Reassigning* job, const index* rows, index n, Tile*
     score_components(job.model, 0, job.model.K, tile)
     find_two_nearest(job.model.K, tile)
     for p in range(n):
-        settle_row(job, tile, p, rows[p], <int>(<real*>tile.label)[p], (<real*>tile.total)[p],
-                   totals)
+        settle_row(job, tile, p, rows[p], <int>(<real*>tile.label)[p], (<real*>tile.top)[p],
+                   (<real*>tile.total)[p], totals)
 
 
 cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
@@ -106,8 +109,8 @@ cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
         for p in range(first, min(first + SWATH * LANES, n)):
             margin = (<real*>bounds.margin)[p - first]
             if margin > 0:
-                settle_row(job, tile, p, rows[p], <int>(<real*>bounds.label)[p - first], margin,
-                           totals)
+                settle_row(job, tile, p, rows[p], <int>(<real*>bounds.label)[p - first],
+                           (<real*>bounds.most)[p - first], margin, totals)
             else:
                 looker.doubtful[looker.n_doubtful] = rows[p]
                 looker.n_doubtful += 1
@@ -124,6 +127,12 @@ cdef void reassign_block(void* address, index block, int thread) noexcept nogil:
     cdef const int* labels = job.labels
     cdef index n, capacity = looker.tile.stride * LANES, row = block * job.blocks.size
     cdef index stop = min(row + job.blocks.size, job.source.n_rows)
+    cdef Movers* movers = job.movers
+    if movers != NULL and movers.count:
+        if not movers.has_sketches:
+            sketch_tiles(job.source, job.screen, row, min(stop, movers.n_sketched), &looker.tile,
+                         movers.sketches)
+        watch_movers(movers, row, stop, labels, drifts, job.due)
     while row < stop:
         n = 0
         while n < capacity and row < stop:
@@ -166,6 +175,7 @@ cdef class Assignments:
     cdef int* labels
     cdef double* due
     cdef double* drifts
+    cdef Movers* movers
     cdef double* sizes  # K x 2: rows and weight
 
     def __cinit__(self, Table table not None, index K, bulk):
@@ -179,6 +189,26 @@ cdef class Assignments:
         for row in range(n_rows):
             self.labels[row] = <int>K
 
+    cdef Screen* prepare(self, Screen* screen, const Model* model, index stride,
+                         Arena arena) except? NULL:
+        """Set up the screen, if the centres are on a grid; and the movers', if on the finer one."""
+        cdef bint fine = False, placed = False
+        cdef index k
+        if self.bulk is not None:
+            origin, radius = self.bulk
+            allocate_screen(screen, model, origin, arena)
+            fine = place_centres(screen, model, radius)
+            placed = fine or place_centres(screen, model, 8 * radius)
+        if fine and self.labels[0] == self.K and self.movers == NULL:  # before any row is labelled
+            self.movers = allocate_movers(&self.table.source, screen, stride, self.arena)
+        elif fine and self.movers != NULL and self.movers.count:
+            place_movers(self.movers, model, self.bulk, arena)
+        elif self.movers != NULL:
+            for k in range(self.K):
+                self.drifts[k] += self.movers.excess
+            self.movers.count = 0
+        return screen if placed else NULL
+
     def step(self, centres, int threads):
         """Return each centre's weight, the mean of its rows, and the squared distance moved in all.
 
@@ -188,17 +218,13 @@ cdef class Assignments:
         cdef Model model
         cdef Screen screen
         cdef Reassigning job
-        job.source, job.model, job.screen = &self.table.source, &model, NULL
+        job.source, job.model = &self.table.source, &model
         job.labels, job.due, job.drifts = self.labels, self.due, self.drifts
         pack_model(&model, centres, job.source, True, arena)
         cdef index k, j, K = self.K, D = model.D, stride = tile_vectors(job.source, &model, MEANS)
         if model.K != K or model.step or model.metric == TRIANGULAR and D > 1:
             raise ValueError("The centres must be K, and share an axis-aligned metric.")
-        if self.bulk is not None:
-            origin, radius = self.bulk
-            allocate_screen(&screen, &model, origin, arena)
-            if place_centres(&screen, &model, radius) or place_centres(&screen, &model, 8 * radius):
-                job.screen = &screen
+        job.screen, job.movers = self.prepare(&screen, &model, stride, arena), self.movers
         # Most rows are skipped or screened, so it takes more of them to repay a block's totals.
         job.blocks = cut_blocks(job.source.n_rows, stride * LANES,
                                 scoring_cost(&model) / 4 + 2 * LANES * D, threads, 2 * BLOCK_ROWS)
@@ -227,6 +253,9 @@ cdef class Assignments:
             in_all += moves[k]
             moves[k] = sqrt(moves[k]) * TO_BITS
             largest, second = max(largest, moves[k]), max(second, min(largest, moves[k]))
+        if self.movers != NULL:
+            self.movers.has_sketches |= self.movers.count > 0
+            largest = second = choose_movers(self.movers, moves, K)
         for k in range(K):
             self.drifts[k] += moves[k] + (second if moves[k] == largest else largest)
         return weights, means, in_all

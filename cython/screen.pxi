@@ -18,6 +18,7 @@ cdef extern from "simd.h" nogil:
 cdef enum:
     GRID_RADIUS = 32000  # in cells; within it, no sum overflows
     SWATH = STRIP * PARTS  # vectors of rows that are screened together
+    SKETCH_BYTES = 1 << 25  # at most, for rounded rows that are kept
 
 cdef struct Screen:
     index K, D, n_pairs
@@ -31,6 +32,7 @@ cdef struct Screen:
 cdef struct Bounds:
     # On a swath's distances, in the units of a score's root.
     vec label[SWATH]  # of the nearest centre, it seems
+    vec most[SWATH]  # to that centre
     vec least[SWATH]  # to any centre
     vec margin[SWATH]  # how much farther any other is, at least; not positive if in doubt
 
@@ -105,6 +107,22 @@ cdef void sketch_swath(const Screen* screen, const vec* x, index stride, ivec* o
                                                  part_as_reals(rounded, part), splat(-INFINITY))
 
 
+cdef inline ivec* sketch_at(const Screen* screen, ivec* sketches, index row) noexcept nogil:
+    return sketches + row // (SWATH * LANES) * sketch_size(screen)
+
+
+cdef void sketch_tiles(const Source* source, const Screen* screen, index start, index stop,
+                       Tile* tile, ivec* sketches) noexcept nogil:
+    """Sketch unweighted rows from start to stop, which are whole tiles."""
+    cdef index swath
+    while start < stop:
+        load_tile(source, start, stop, tile)
+        for swath in range(tile.stride // SWATH):
+            sketch_swath(screen, tile.x + swath * SWATH, tile.stride,
+                         sketch_at(screen, sketches, start + swath * SWATH * LANES))
+        start += tile.n_rows
+
+
 cdef void sum_products(const Screen* screen, index k, const ivec* sketch, ivec* out) noexcept nogil:
     """Write x.c - c.c / 2, which is highest for the nearest, for a bunch of centres c from k on."""
     cdef index pair, a, b, n_pairs = screen.n_pairs
@@ -154,5 +172,5 @@ cdef inline void screen_swath(const bint margins, const Screen* screen, const iv
                 continue
             next_nearest = squares[t] - part_as_reals(second[b], part) * <real>2
             out.label[t] = part_as_reals(top[b] & mask, part)
-            out.margin[t] = (vsqrt(next_nearest - slack) - vsqrt(nearest + slack)
-                             - (blur + blur)) * cell
+            out.most[t] = (vsqrt(nearest + slack) + blur) * cell
+            out.margin[t] = (vsqrt(next_nearest - slack) - blur) * cell - out.most[t]

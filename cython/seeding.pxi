@@ -2,9 +2,6 @@
 #
 # Component 0 of the model is the newest seed, and the others are candidates for the next.
 
-cdef enum:
-    SKETCH_BYTES = 1 << 25  # at most; rows beyond those that fit are always measured
-
 cdef struct Seeding:
     const Source* source
     Model model
@@ -17,24 +14,15 @@ cdef struct Seeding:
     Screen screen
     bint screening
     ivec* sketches
-    index n_sketched  # rows, in whole tiles
+    index n_sketched  # rows, in whole tiles; any others are always measured
     index* doubtful  # a block of rows for each thread
-
-
-cdef inline ivec* sketch_of(const Seeding* job, index row) noexcept nogil:
-    return job.sketches + row // (SWATH * LANES) * sketch_size(&job.screen)
 
 
 cdef void sketch_block(void* address, index block, int thread) noexcept nogil:
     cdef const Seeding* job = <Seeding*>address
-    cdef Tile* tile = job.tiles + thread
-    cdef index swath, start = block * job.blocks.size
-    while start < min((block + 1) * job.blocks.size, job.n_sketched):
-        load_tile(job.source, start, job.n_sketched, tile)
-        for swath in range(tile.stride // SWATH):
-            sketch_swath(&job.screen, tile.x + swath * SWATH, tile.stride,
-                         sketch_of(job, start + swath * SWATH * LANES))
-        start += job.tile_rows
+    sketch_tiles(job.source, &job.screen, block * job.blocks.size,
+                 min((block + 1) * job.blocks.size, job.n_sketched), job.tiles + thread,
+                 job.sketches)
 
 
 cdef index screen_tile(const Seeding* job, index start, index* doubtful) noexcept nogil:
@@ -44,7 +32,7 @@ cdef index screen_tile(const Seeding* job, index start, index* doubtful) noexcep
     cdef vec total = splat(0), square, reach
     cdef uint64_t bits
     while row < start + job.tile_rows:
-        screen_swath(False, &job.screen, sketch_of(job, row), &bounds)
+        screen_swath(False, &job.screen, sketch_at(&job.screen, job.sketches, row), &bounds)
         for t in range(SWATH):
             square, reach = splat(0) - job.closest[row // LANES], bounds.least[t] * bounds.least[t]
             total += if_above(reach, square, square, splat(0))

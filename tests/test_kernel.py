@@ -7,6 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
 from fastgmm._native import available_variants
@@ -564,6 +565,21 @@ def test_lloyds_steps_skip_only_rows_that_would_not_move(rng, lanes, N, D, K, ap
         assert_close(one[1], shares @ X / one[0][:, None], 1e-11, lanes.name)
         assert_close(one[2], (((one[1] - centres.means) * scales) ** 2).sum(), 1e-9, lanes.name)
         centres.means = one[1]
+
+
+@each_kernel
+@pytest.mark.parametrize(("D", "K"), [(2, 96), (9, 130)])
+@pytest.mark.parametrize("reach", [0.9, 1.6, 2.5])
+def test_watching_the_centres_that_move_most_misses_no_row(rng, lanes, D, K, reach):
+    X, scales = rounded(rng.normal(size=(4001, D))), rng.uniform(0.5, 2, (1, D))
+    state = lanes.module.Assignments(
+        lanes.table(X.astype(lanes.dtype)), K, bulk_of(X, scales, reach)
+    )
+    centres = SimpleNamespace(weights=np.ones(K), means=X[:K] / 2, factors=scales, offsets=None)
+    for step in range(30):
+        labels = cdist(X * scales, centres.means.astype(lanes.dtype) * scales).argmin(axis=1)
+        counts, centres.means, _ = state.step(centres, 1 + step % 3)
+        assert_array_equal(counts, np.bincount(labels, minlength=K))
 
 
 @each_kernel

@@ -16,7 +16,7 @@ from fastgmm._fit.ridge import Ridge
 from fastgmm._native import algebra
 from fastgmm._native.codes import Verdict
 
-MEMORY = 10
+MEMORY = 10  # steps; four times as many where they are short vectors
 LONGEST = 0.5  # step, in standard deviations
 LEEWAY = 5e-6  # nats a row
 DAMPING = 0.3  # the least share of the expected curvature that is believed (Powell, 1978)
@@ -56,7 +56,8 @@ class Accelerated:
             share = (1 - DAMPING) * expected / (expected - curvature)
             fall, curvature = share * fall + (1 - share) * self.length * earlier, DAMPING * expected
         if curvature > 0:
-            self.history = [*self.history[1 - MEMORY :], (self.stride, fall, curvature)]
+            memory = MEMORY * (4 if len(fall) < 1000 else 1)
+            self.history = [*self.history[1 - memory :], (self.stride, fall, curvature)]
 
     def _leap(self, components: Components) -> Move | None:
         assert self.last is not None and self.gradient is not None

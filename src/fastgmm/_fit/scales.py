@@ -52,8 +52,7 @@ def _measure(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     too_small = varying & (survey.spread < NARROWEST)
     if too_small.any():
         raise ValueError(_beyond_float64(rows, int(too_small.argmax()), "small"))
-    n_rows = N_ROWS if rows.n_features < 48 else N_ROWS // 2  # sorting is then dear beside a fit
-    columns = np.array(in_memory(rows, n_rows).X.T, np.float64, order="C")
+    columns = np.array(in_memory(rows, N_ROWS).X.T, np.float64, order="C")
     columns.sort(axis=1)
     deviations = algebra.deviations(columns, ROUNDING)
     np.copyto(deviations, survey.spread, where=np.isnan(deviations))

@@ -157,7 +157,7 @@ class Explorer:
         return best
 
     def _worth(self, parts: Parts) -> np.ndarray:
-        components = Components.of(*parts)
+        components = Components.of(*parts, self.sample.threads)
         thin, _ = self._collapse(components, self.unconstrained)
         fit = moves.own_likelihoods(components, self.n_rows)
         return fit - self._unearned(components, thin, self.unconstrained)

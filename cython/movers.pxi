@@ -1,0 +1,81 @@
+# Among many centres, a few move far in each of Lloyd's steps, and would use up every row's margin.
+#
+# So they are left out of the drift. Instead every row is screened against those few, from a sketch
+# of the rows that is made once.
+
+cdef enum:
+    CENTRES_A_MOVER = 12
+
+cdef struct Movers:
+    index most, count
+    index* numbers
+    double excess  # what the drifts lack: the largest move, less the largest of the other centres'
+    double* travels  # K + 1: the running total of each centre's own moves
+    double* reaches  # N: a row's distance from its centre at most, less the centre's travel then
+    ivec* sketches
+    index n_sketched  # rows, in whole tiles
+    bint has_sketches
+    Screen screen
+
+
+cdef Movers* allocate_movers(const Source* source, const Screen* screen, index stride,
+                             Arena arena) except? NULL:
+    """Return NULL where watching movers would not pay."""
+    cdef index n_tiles = source.n_rows // (stride * LANES)
+    cdef index size = n_tiles * (stride // SWATH) * sketch_size(screen)
+    if screen.K < 8 * CENTRES_A_MOVER or source.weights != NULL or size * VEC_BYTES > SKETCH_BYTES:
+        return NULL
+    cdef Movers* movers = <Movers*>arena.zeros(1, sizeof(Movers))
+    movers.most = round_up(screen.K // CENTRES_A_MOVER, BUNCH)
+    movers.numbers = <index*>arena.take(movers.most + 1, sizeof(index))
+    movers.travels = <double*>arena.zeros(screen.K + 1, sizeof(double))
+    movers.reaches = <double*>arena.zeros(source.n_rows, sizeof(double))
+    movers.sketches = <ivec*>arena.take(size, sizeof(vec))
+    movers.n_sketched = n_tiles * stride * LANES
+    return movers
+
+
+cdef double choose_movers(Movers* movers, const double* moves, index K) noexcept nogil:
+    """Return the largest move that is left to the drifts."""
+    cdef index* numbers = movers.numbers  # by falling move
+    cdef index k, place, n = 0
+    for k in range(K):
+        movers.travels[k] += moves[k]
+        if n > movers.most and moves[k] <= moves[numbers[n - 1]]:
+            continue
+        n = min(n + 1, movers.most + 1)
+        place = n - 1
+        while place and moves[numbers[place - 1]] < moves[k]:
+            numbers[place], place = numbers[place - 1], place - 1
+        numbers[place] = k
+    movers.count = movers.most if moves[numbers[0]] > 2 * moves[numbers[movers.most]] else 0
+    movers.excess = moves[numbers[0]] - moves[numbers[movers.count]]
+    return moves[numbers[movers.count]]
+
+
+cdef int place_movers(Movers* movers, const Model* model, bulk, Arena arena) except -1:
+    cdef Model few = model[0]
+    cdef index i, D = model.D
+    few.K, few.means = movers.count, <real*>arena.take(movers.count * D, sizeof(real))
+    for i in range(few.K):
+        memcpy(few.means + i * D, model.means + movers.numbers[i] * D, D * sizeof(real))
+    allocate_screen(&movers.screen, &few, bulk[0], arena)
+    place_centres(&movers.screen, &few, bulk[1])
+    return 0
+
+
+cdef void watch_movers(const Movers* movers, index start, index stop, const int* labels,
+                       const double* drifts, double* due) noexcept nogil:
+    """Bring forward the look at each row that a mover has come near to."""
+    cdef index p, row = start
+    cdef Bounds bounds
+    cdef double margin
+    while row < min(stop, movers.n_sketched):
+        screen_swath(False, &movers.screen, sketch_at(&movers.screen, movers.sketches, row),
+                     &bounds)
+        for p in range(SWATH * LANES):
+            margin = (<real*>bounds.least)[p] - movers.reaches[row] - movers.travels[labels[row]]
+            due[row] = min(drifts[labels[row]] + margin, due[row])
+            row += 1
+    for row in range(max(start, movers.n_sketched), stop):
+        due[row] = 0
