@@ -64,6 +64,8 @@ def bayesian_iteration(table: Table, report: Report, options: Options) -> None:
                 from_estimator(estimator, problem, init_params="random_from_data", random_state=0)
                 for estimator in (fastgmm.BayesianGaussianMixture, fastgmm.GaussianMixture)
             )
+            if not problem.large:  # a few microseconds apart, which forty iterations cannot resolve
+                bayesian, plain = (e._replace(counts=(2, 202)) for e in (bayesian, plain))
             add_costs(table, {label: bayesian}, plain, options.rounds, most=1.2)
 
 
