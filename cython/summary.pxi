@@ -8,14 +8,13 @@ cdef struct Result:
 
 
 cdef bint add_covariance(const double* entries, Moments kind, index D, double share,
-                         const double* floor, double* shift, double* out) noexcept nogil:
-    """Add `share` times the covariance, and say whether centring it cancelled too many digits."""
+                         const double* floor, const double* shift, double* out) noexcept nogil:
+    """Add `share` times the covariance, and say whether the mean's `shift` cancelled too much."""
     cdef const double* second = entries + 1 + D
     cdef double variance, value, scale = 1 / entries[0], tolerated = 1 / AMPLIFICATION
     cdef bint cancelled = False
     cdef index i, j
     for i in range(D):
-        shift[i] = entries[1 + i] / entries[0]
         variance = second[triangle(i) + i if kind == FULL else i] * scale - shift[i] * shift[i]
         variance = 0 if variance < 0 else variance
         cancelled |= (shift[i] * shift[i] * tolerated
@@ -63,7 +62,7 @@ cdef bint summarise(const Pass* job, Moments asked, const Result* result,
     cdef index size = 0 if asked == MEANS else D if asked == DIAGONAL else D * D
     cdef index step = 0 if asked == POOLED else size
     cdef const double* entries
-    cdef double total = 0
+    cdef double count, total = 0
     cdef bint cancelled = False
     if size:
         memset(result.covariances, 0, (size + (K - 1) * step) * sizeof(double))
@@ -71,14 +70,15 @@ cdef bint summarise(const Pass* job, Moments asked, const Result* result,
         total += job.totals[HEADER + k * n_entries]
     for k in range(K):
         entries = job.totals + HEADER + k * n_entries
-        if not entries[0] > 1e-290:
+        count = entries[0]
+        if not count > 1e-290:
             result.weights[k] = 0
             memcpy(result.means + k * D, job.model.given_means + k * D, D * sizeof(double))
             continue
-        result.weights[k] = entries[0] / total
+        result.weights[k] = count / total
         for j in range(D):
-            result.means[k * D + j] = (job.centres[k * job.centre_step + j]
-                                       + entries[1 + j] / entries[0])
+            shift[j] = entries[1 + j] / count
+            result.means[k * D + j] = job.centres[k * job.centre_step + j] + shift[j]
         if job.kind != MEANS:
             cancelled |= add_covariance(entries, job.kind, D, 1 if step else result.weights[k],
                                         result.floor, shift, result.covariances + k * step)

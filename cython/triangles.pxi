@@ -114,9 +114,10 @@ cpdef factorise(covariances, int threads):
     job.covariances, job.factors = <const double*>given.data, doubles(factors, given.size)
     if given.ndim < 3:
         for i in range(given.size):
+            job.factors[i] = 1 / sqrt(job.covariances[i])
+        for i in range(given.size):  # apart, so that the roots are taken a vector at a time
             if not 0 < job.covariances[i] < INFINITY:
                 return None
-            job.factors[i] = 1 / sqrt(job.covariances[i])
         return factors
     cdef Arena arena = Arena.__new__(Arena)
     job.D = matrix_size(given)
@@ -136,9 +137,10 @@ def add_diagonal(covariances, diagonal):
     cdef Array out = view_doubles(result), values = view_doubles(diagonal)
     cdef index k, j, D = values.size, size = D * D if out.ndim == 3 else D
     cdef double* entries = <double*>sized(out, out.length * size)
+    cdef const double* added = <double*>values.data
     for k in range(out.length):
         for j in range(D):
-            entries[k * size + j * (D + 1 if out.ndim == 3 else 1)] += (<double*>values.data)[j]
+            entries[k * size + (j * (D + 1) if size > D else j)] += added[j]
     return result
 
 
