@@ -51,12 +51,12 @@ cdef void find_two_nearest(index K, Tile* tile) noexcept nogil:
         t += STRIP
 
 
-cdef inline void move_row(const Model* model, const Tile* tile, index p, index k, double sign,
-                          double weight, double* totals) noexcept nogil:
-    cdef index j, D = model.D, step = tile.stride * LANES
+cdef inline void move_row(const Reassigning* job, const Tile* tile, index p, index k, double sign,
+                          double weight, index block) noexcept nogil:
+    cdef index j, D = job.model.D, step = tile.stride * LANES
     cdef const real* x = column(tile, 0) + p
-    cdef const double* centre = model.given_means + k * D
-    cdef double* out = totals + k * (D + 2)
+    cdef const double* centre = job.model.given_means + k * D
+    cdef double* out = slice_totals(&job.waves, block, k)
     out[0] += sign
     out[1] += sign * weight
     for j in range(D):
@@ -64,7 +64,7 @@ cdef inline void move_row(const Model* model, const Tile* tile, index p, index k
 
 
 cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, index row,
-                            index label, real reach, real margin, double* totals) noexcept nogil:
+                            index label, real reach, real margin, index block) noexcept nogil:
     cdef const Source* source = job.source
     job.due[row] = job.drifts[label] + margin
     if job.movers != NULL:
@@ -78,24 +78,24 @@ cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, i
         job.due[row] = INFINITY
         return
     if job.labels[row] < job.model.K:
-        move_row(job.model, tile, p, job.labels[row], -1, weight, totals)
-    move_row(job.model, tile, p, label, 1, weight, totals)
+        move_row(job, tile, p, job.labels[row], -1, weight, block)
+    move_row(job, tile, p, label, 1, weight, block)
     job.labels[row] = <int>label
 
 
 cdef void measure_rows(const Reassigning* job, const index* rows, index n, Tile* tile,
-                       double* totals) noexcept nogil:
+                       index block) noexcept nogil:
     cdef index p
     load_rows(job.source, rows, n, tile)
     score_components(job.model, 0, job.model.K, tile)
     find_two_nearest(job.model.K, tile)
     for p in range(n):
         settle_row(job, tile, p, rows[p], <int>(<real*>tile.label)[p], (<real*>tile.top)[p],
-                   (<real*>tile.total)[p], totals)
+                   (<real*>tile.total)[p], block)
 
 
 cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
-                      double* totals) noexcept nogil:
+                      index block) noexcept nogil:
     cdef Tile* tile = &looker.tile
     cdef const index* rows = looker.pending
     cdef index p, swath, first, before = looker.n_doubtful
@@ -110,18 +110,17 @@ cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
             margin = (<real*>bounds.margin)[p - first]
             if margin > 0:
                 settle_row(job, tile, p, rows[p], <int>(<real*>bounds.label)[p - first],
-                           (<real*>bounds.most)[p - first], margin, totals)
+                           (<real*>bounds.most)[p - first], margin, block)
             else:
                 looker.doubtful[looker.n_doubtful] = rows[p]
                 looker.n_doubtful += 1
-    totals[job.waves.n_totals - 1] += n - 2 * (looker.n_doubtful - before)
+    slice_totals(&job.waves, block, job.model.K)[0] += n - 2 * (looker.n_doubtful - before)
 
 
 cdef void reassign_block(void* address, index block, int thread) noexcept nogil:
     cdef const Reassigning* job = <Reassigning*>address
     cdef Looker* looker = job.lookers + thread
     cdef index* pending = looker.pending
-    cdef double* totals = block_totals(&job.waves, block)
     cdef const double* due = job.due
     cdef const double* drifts = job.drifts
     cdef const int* labels = job.labels
@@ -140,12 +139,12 @@ cdef void reassign_block(void* address, index block, int thread) noexcept nogil:
             n += not due[row] > drifts[labels[row]]
             row += 1
         if n and job.screen != NULL:
-            screen_rows(job, looker, n, totals)
+            screen_rows(job, looker, n, block)
         elif n:
-            measure_rows(job, pending, n, &looker.tile, totals)
+            measure_rows(job, pending, n, &looker.tile, block)
     for row in range(ceil_div(looker.n_doubtful, capacity)):
         n = min(capacity, looker.n_doubtful - row * capacity)
-        measure_rows(job, looker.doubtful + row * capacity, n, &looker.tile, totals)
+        measure_rows(job, looker.doubtful + row * capacity, n, &looker.tile, block)
     looker.n_doubtful = 0
 
 
@@ -229,7 +228,7 @@ cdef class Assignments:
         job.blocks = cut_blocks(job.source.n_rows, stride * LANES,
                                 scoring_cost(&model) / 4 + 2 * LANES * D, threads, 2 * BLOCK_ROWS)
         job.lookers = allocate_lookers(&job, stride, arena)
-        plan_waves(&job.waves, &job.blocks, K * (D + 2) + 1, arena)
+        plan_sparse_waves(&job.waves, &job.blocks, K + 1, D + 2, arena)
         add_blocks(reassign_block, &job, &job.blocks, &job.waves)
         cdef const double* totals = job.waves.totals
         if totals[K * (D + 2)] < 0:  # the grid is too coarse for these clusters

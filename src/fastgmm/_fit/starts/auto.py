@@ -20,7 +20,7 @@ from fastgmm._fit.starts.named import Stream
 from fastgmm._fit.stopping import SmallGain
 from fastgmm._native.codes import Moments, Output
 
-LUMPY = 1.7  # times the smoothest feature's lumpiness; chance alone gives less
+LUMPY = 1.7  # times the smoothest feature's lumpiness; chance alone seldom gives as much
 
 
 def search(problem: Problem, stream: Stream) -> Components:
