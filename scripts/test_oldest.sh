@@ -15,7 +15,7 @@ install_oldest() {
 }
 
 # Only NumPy 2's headers give modules that run on both NumPy 1 and 2.
-python scripts/requirements.py build | grep -v '^numpy>=1' | install_oldest
+python scripts/requirements.py build | grep -vxFf <(python scripts/requirements.py) | install_oldest
 scripts/stage.sh "$folder"
 # The old Dask and NumPy need a pandas and a pyarrow of their own day.
 python scripts/requirements.py test | install_oldest 'pandas<2.3' 'pyarrow<20'
