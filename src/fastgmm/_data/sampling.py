@@ -32,9 +32,9 @@ def _select(chunk: ArrayRows, numbers: np.ndarray) -> Selection:
     return Selection(chunk.first + numbers, X, weights)
 
 
-def _live(chunk: ArrayRows, among: np.ndarray | bool = True) -> np.ndarray:
+def _live(chunk: ArrayRows) -> np.ndarray:
     weights = chunk.live_weights()
-    return np.flatnonzero(among & (np.ones(len(chunk.X), bool) if weights is None else weights > 0))
+    return np.arange(len(chunk.X)) if weights is None else np.flatnonzero(weights > 0)
 
 
 def _all_live(chunk: ArrayRows) -> Selection:

@@ -23,7 +23,7 @@ class Ridge:
 
     def fresh(self) -> Self:
         """The same ridge for another fit, which it may adapt to without disturbing this one."""
-        twin = object.__new__(type(self))
+        twin = object.__new__(type(self))  # `copy` would cost a small search some 4%
         vars(twin).update(vars(self))
         return twin
 

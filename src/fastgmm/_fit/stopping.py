@@ -17,6 +17,10 @@ class Stop(Protocol):
         """How far from stopping the last move was, for a warning."""
 
 
+def never(_: Move) -> bool:
+    return False
+
+
 class SmallGain:
     """scikit-learn's rule."""
 

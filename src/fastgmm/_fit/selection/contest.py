@@ -21,6 +21,7 @@ from fastgmm._fit.ridge import AutoRidge, Ridge, ridge_for
 from fastgmm._fit.scales import local_variances
 from fastgmm._fit.selection import seeds, soundness
 from fastgmm._fit.selection.candidates import Candidate, Settings, price
+from fastgmm._fit.stopping import never
 from fastgmm._native.codes import Moments, Output
 
 BETTER = 0.1  # nats; a smaller gain is the same optimum again
@@ -80,10 +81,6 @@ class OutOfReach:
 
     def shortfall(self) -> str:
         return "the likelihood was still rising"
-
-
-def _never(_: Move) -> bool:
-    return False
 
 
 def _common_ridge(rows: Rows, reg_covar: float | str, family: Family) -> Ridge:
@@ -185,7 +182,7 @@ class Contest:
         rows, max_iter, lead = self.rows, self.settings.max_iter, self.lead
         targets = [(lead + self._costs[candidate]) / self.n_rows for candidate, _ in trials]
         new_stops = [partial(OutOfReach, target, self._evidence, effort) for target in targets]
-        runners = [Runner(self.rule(c), Run(start), _never) for c, start in trials]
+        runners = [Runner(self.rule(c), Run(start), never) for c, start in trials]
         iterate_abreast(rows, runners, 1)  # not counted: a start may be of another family
         for runner, new_stop in zip(runners, new_stops):
             runner.run, runner.has_converged = Run(runner.run.components), new_stop()

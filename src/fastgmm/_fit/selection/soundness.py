@@ -72,7 +72,7 @@ def _flat_directions(components: Components, ridge: Ridge) -> np.ndarray:
     if factors.ndim == 2:
         added = ridge.values if factors.shape[1] > 1 else ridge.values.mean()
         return (factors * factors * added > FLAT).sum(axis=1)
-    if ridge.flatness(components).max() <= FLAT:
+    if ridge.flattest(components) <= FLAT:
         return np.zeros(len(factors), int)
     shares = np.linalg.svd(np.sqrt(ridge.values)[:, None] * factors, compute_uv=False) ** 2
     return (shares > FLAT).sum(axis=1)

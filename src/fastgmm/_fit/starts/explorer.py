@@ -19,7 +19,7 @@ from fastgmm._fit.loop import Move, Run, em_step, iterate
 from fastgmm._fit.problem import Problem
 from fastgmm._fit.starts import moves
 from fastgmm._fit.starts.moves import Parts
-from fastgmm._fit.stopping import SmallGain
+from fastgmm._fit.stopping import SmallGain, never
 from fastgmm._native.codes import Moments, Output
 
 N_ROUNDS = 12  # of split and merge
@@ -59,7 +59,7 @@ class Explorer:
         self.n_tries = min(3, 1 + share) if K > 1 and self.cost < CHEAP else 1
 
     def begun(self, components: Components) -> Run:
-        return iterate(Run(components), self.step, lambda _: False, 1)
+        return iterate(Run(components), self.step, never, 1)
 
     def best_start(self, first: Run, others: list[Run]) -> Candidate:
         """The first, taken as far as scikit-learn would take it, unless another is clearly better.
