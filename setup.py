@@ -70,9 +70,8 @@ def extensions() -> list[Extension]:
             sys.exit(f"FASTGMM_VARIANTS names {name!r}, but {PLATFORM} has {', '.join(names)}.")
         flags = INSTRUCTION_SETS[name]
         modules += [
-            extension(f"kernel_{name}_float64", "kernel", flags),
+            extension(f"kernel_{name}_float64", "kernel64", flags),
             extension(f"kernel_{name}_float32", "kernel", flags, "FASTGMM_SINGLE"),
-            extension(f"algebra_{name}", "algebra", flags),
         ]
     return modules
 

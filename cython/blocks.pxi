@@ -23,7 +23,7 @@ cdef struct Waves:
 
 
 cdef Blocks cut_blocks(index n_rows, index tile_rows, double operations, int threads,
-                       index least=BLOCK_ROWS) noexcept:
+                       index least=BLOCK_ROWS) noexcept nogil:
     """Cut rows that cost `operations` each. Only `wave` and `threads` depend on the threads."""
     cdef Blocks blocks
     cdef double worthwhile = max(<double>min(least, n_rows // 8), LANES * 2e4 / operations)
@@ -78,7 +78,8 @@ cdef void add_wave(void* address, index piece, int thread) noexcept nogil:
             totals[i] += part[i]
 
 
-cdef int plan_waves(Waves* waves, const Blocks* blocks, index n_totals, Arena arena) except -1:
+cdef int plan_waves(Waves* waves, const Blocks* blocks, index n_totals,
+                    Arena arena) except -1 nogil:
     cdef index threads = blocks.threads, step = round_up(n_totals, 8)
     cdef index wave = threads * max(4 if step < 1 << 20 else 1, (1 << 18) // (step * threads))
     wave = max(1, min(wave, blocks.wave, blocks.count))

@@ -51,7 +51,7 @@ cdef inline vec hole_correction(vec pivot) noexcept nogil:
     return (<real>(LOG2_TWO_PI - log2(2 * LN2)) - vlog2(pivot)) * <real>0.5
 
 
-cdef int pack_precisions(Precisions* out, const Model* model, Arena arena) except -1:
+cdef int pack_precisions(Precisions* out, const Model* model, Arena arena) except -1 nogil:
     cdef index k, i, j, c, group, D = model.D
     cdef const double* factor
     cdef vec* factors

@@ -31,7 +31,7 @@ cdef bint can_fill_once(const Model* model, Moments moments) noexcept nogil:
     return moments == DIAGONAL
 
 
-cdef int pack_stand_in(StandIn* out, const Model* model, Arena arena) except -1:
+cdef int pack_stand_in(StandIn* out, const Model* model, Arena arena) except -1 nogil:
     cdef index k, i, j, D = model.D
     cdef double total, gap
     out.model = model[0]

@@ -47,9 +47,10 @@ cdef class Arena:
     cdef void* zeros(self, index count, index item_bytes) except NULL nogil:
         return memset(self.take(count, item_bytes), 0, count * item_bytes)
 
-    cdef void clear(self) noexcept nogil:
+    cdef void free_since(self, void** mark) noexcept nogil:
+        """Free what was taken after `newest` was this."""
         cdef void** block
-        while self.newest != NULL:
+        while self.newest != mark:
             block = self.newest
             self.newest = <void**>block[0]
             if self.without_gil:
@@ -58,4 +59,4 @@ cdef class Arena:
                 PyMem_Free(block)
 
     def __dealloc__(self):
-        self.clear()
+        self.free_since(NULL)

@@ -95,7 +95,7 @@ cdef void set_offsets(Model* model, const double* extra) noexcept nogil:
         exact[k] = exact[k] - model.base - model.offsets[k] if isfinite(exact[k]) else 0
 
 
-cdef int plan_whitening(Model* model, Arena arena) except -1:
+cdef int plan_whitening(Model* model, Arena arena) except -1 nogil:
     cdef index k, i, j, D = model.D
     cdef const double* factor = model.given_factors
     cdef const real* origin = model.means + model.heaviest * D
@@ -123,7 +123,7 @@ cdef int plan_whitening(Model* model, Arena arena) except -1:
     return 0
 
 
-cdef int scale_means(Model* model, Arena arena) except -1:
+cdef int scale_means(Model* model, Arena arena) except -1 nogil:
     """factor * x - factor * mean is one operation, and accurate if no mean is far from zero."""
     cdef real* scaled = <real*>arena.take(model.K * model.D, sizeof(real))
     cdef index k, j, D = model.D
@@ -150,24 +150,18 @@ cdef bint is_near_heaviest(const Model* model, index k) noexcept nogil:
     return True
 
 
-cdef int pack_model(Model* model, components, const Source* source, bint bare,
-                    Arena arena) except -1:
-    """Pack a `Components`. A bare model has no offsets: it measures distances alone."""
-    cdef Array weights = view_doubles(components.weights)
-    cdef Array factors = view_doubles(components.factors)
-    cdef index k, j, K = weights.size, D = source.n_features, n_factors = factors.length
-    if K == 0 or D == 0 or (n_factors != 1 and n_factors != K):
-        raise ValueError("The kernel needs components, features, and one factor or one each.")
-    cdef index given_size = factors.size // n_factors, size = given_size
+cdef int pack_point(Model* model, const Point* at, const double* extra_offsets, bint bare,
+                    Arena arena) except -1 nogil:
+    """A bare model has no offsets: it measures distances alone."""
+    cdef index k, j, K = at.K, D = at.D, n_factors = at.n_factors
+    cdef index given_size = at.factor_size, size = given_size
     memset(model, 0, sizeof(Model))
-    model.K, model.D, model.weights = K, D, <const double*>weights.data
-    model.given_means = doubles(components.means, K * D)
-    if factors.ndim == 3 or D == 1:
+    model.K, model.D, model.weights = K, D, at.weights
+    model.given_means, model.given_factors = at.means, at.factors
+    if at.matrices or D == 1:
         model.metric, size = TRIANGULAR, triangle(D)
-        model.given_factors = <const double*>sized(factors, n_factors * D * D)
     else:
         model.metric = ISOTROPIC if size == 1 else AXIS_ALIGNED
-        model.given_factors = <const double*>sized(factors, n_factors * (1 if size == 1 else D))
     if n_factors > 1:
         model.given_step, model.step = given_size, size
 
@@ -185,8 +179,7 @@ cdef int pack_model(Model* model, components, const Source* source, bint bare,
     model.offsets = <real*>arena.zeros(K, sizeof(real))
     model.offset_errors = <double*>arena.zeros(K, sizeof(double))
     if not bare:
-        extra = components.offsets
-        set_offsets(model, NULL if extra is None else doubles(extra, K))
+        set_offsets(model, extra_offsets)
     for k in range(K):
         if model.weights[k] > model.weights[model.heaviest]:
             model.heaviest = k
@@ -196,6 +189,21 @@ cdef int pack_model(Model* model, components, const Source* source, bint bare,
     if model.metric == AXIS_ALIGNED and not bare:
         scale_means(model, arena)
     return 0
+
+
+cdef Point point_for(const Source* source, components) except *:
+    cdef Point at = point_of(components.weights, components.means, components.factors)
+    if at.D != source.n_features:
+        raise ValueError(f"The kernel expected {source.n_features} features, and was given {at.D}.")
+    return at
+
+
+cdef int pack_model(Model* model, components, const Source* source, bint bare,
+                    Arena arena) except -1:
+    """Pack a `Components`."""
+    cdef Point at = point_for(source, components)
+    extra = None if bare else components.offsets
+    return pack_point(model, &at, NULL if extra is None else doubles(extra, at.K), bare, arena)
 
 
 cdef double scoring_cost(const Model* model) noexcept nogil:

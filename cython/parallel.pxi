@@ -23,7 +23,7 @@ cdef double crowded_until = 0
 ctypedef void (*Task)(void* job, index number, int thread) noexcept nogil
 
 
-cdef int useful_threads(double operations, index n_tasks, int allowed) noexcept:
+cdef int useful_threads(double operations, index n_tasks, int allowed) noexcept nogil:
     """As many threads as each get enough multiply-adds to repay their waking."""
     cdef double share = LANES * (9e4 if HAS_OPENMP else 1e6)
     if allowed > 1 and operations > 2 * share and omp_get_wtime() < crowded_until:

@@ -4,8 +4,6 @@
 # that it starts from, and scaled so that its square is the complete-data Fisher information.
 # Any step leads to a valid mixture.
 
-from libc.math cimport exp
-
 
 cdef inline index step_size(const Point* at) noexcept nogil:
     return at.K * (1 + at.D) + at.n_factors * (triangle(at.D) if at.matrices else at.factor_size)

@@ -1,6 +1,7 @@
 # From a pass's totals to weights, means and covariances.
 
 cdef struct Result:
+    double log_likelihood
     double* weights
     double* means
     double* covariances
@@ -31,7 +32,7 @@ cdef bint add_covariance(const double* entries, Moments kind, index D, double sh
 cdef bint unpool(const Pass* job, const Result* result, double* shift) noexcept nogil:
     """Covariance within = total covariance - covariance of the means."""
     cdef index k, i, j, K = job.model.K, D = job.model.D
-    cdef const double* entries = job.totals + HEADER + K * (D + 1)
+    cdef const double* entries = job.waves.totals + HEADER + K * (D + 1)
     cdef const real* origin = job.centres + job.model.heaviest * job.centre_step
     cdef const double* own
     cdef double* out = result.covariances
@@ -40,7 +41,7 @@ cdef bint unpool(const Pass* job, const Result* result, double* shift) noexcept 
         for j in range(i + 1):
             out[i * D + j] = entries[1 + D + triangle(i) + j] / entries[0]
     for k in range(K):
-        own = job.totals + HEADER + k * (D + 1)
+        own = job.waves.totals + HEADER + k * (D + 1)
         if own[0] > 0:
             for i in range(D):
                 shift[i] = <double>job.centres[k * job.centre_step + i] - origin[i]
@@ -67,9 +68,9 @@ cdef bint summarise(const Pass* job, Moments asked, const Result* result,
     if size:
         memset(result.covariances, 0, (size + (K - 1) * step) * sizeof(double))
     for k in range(K):
-        total += job.totals[HEADER + k * n_entries]
+        total += job.waves.totals[HEADER + k * n_entries]
     for k in range(K):
-        entries = job.totals + HEADER + k * n_entries
+        entries = job.waves.totals + HEADER + k * n_entries
         count = entries[0]
         if not count > 1e-290:
             result.weights[k] = 0

@@ -24,7 +24,6 @@ cdef struct Pass:
     index centre_step, stride
     Worker* workers
     Waves waves
-    double* totals
 
 
 cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexcept nogil:
@@ -92,7 +91,7 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
         flush_holes(&worker.holes, &job.precisions, job.model, job.kind, totals + HEADER)
 
 
-cdef index tile_vectors(const Source* source, const Model* model, Moments kind) noexcept:
+cdef index tile_vectors(const Source* source, const Model* model, Moments kind) noexcept nogil:
     """As many vectors as keep a tile in the nearer caches, and give the moments long loops."""
     cdef index D = model.D, vectors
     cdef bint long_loops = kind != MEANS and model.K < 64 and not suits_broad(source, model)
@@ -106,16 +105,14 @@ cdef index tile_vectors(const Source* source, const Model* model, Moments kind) 
     return round_up(max(1, min(vectors, ceil_div(source.n_rows, LANES))), STEP)
 
 
-cdef int plan_pass(Pass* job, int threads, Arena arena) except -1:
+cdef int plan_pass(Pass* job, int threads, Arena arena) except -1 nogil:
     cdef const Model* model = job.model
     cdef index n_totals = HEADER + model.K * count_entries(job.kind, model.D)
     n_totals += job.pooling * count_entries(FULL, model.D)
     job.stride = tile_vectors(job.source, model, FULL if job.pooling else job.kind)
     job.blocks = cut_blocks(job.source.n_rows, job.stride * LANES, scoring_cost(model) + n_totals,
                             threads)
-    plan_waves(&job.waves, &job.blocks, n_totals, arena)
-    job.totals = job.waves.totals
-    return 0
+    return plan_waves(&job.waves, &job.blocks, n_totals, arena)
 
 
 cdef int equip_workers(Pass* job, Arena arena) except -1 nogil:

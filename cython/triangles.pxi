@@ -79,80 +79,75 @@ cdef void invert_triangle(double* triangle, index D, double* row) noexcept nogil
         out[i] = scale
 
 
+cdef bint find_factors(const Stack* covariances, double* factors, double* row) noexcept nogil:
+    """Write the precision factors, and say whether every covariance has one."""
+    cdef index i, D = covariances.D, n = covariances.count
+    cdef const double* values = covariances.values
+    if covariances.matrices:
+        for i in range(n):
+            if not cholesky(values + i * D * D, D, factors + i * D * D):
+                return False
+            invert_triangle(factors + i * D * D, D, row)
+        return True
+    for i in range(n * D):
+        factors[i] = 1 / sqrt(values[i])
+    for i in range(n * D):  # apart, so that the roots are taken a vector at a time
+        if not 0 < values[i] < INFINITY:
+            return False
+    return True
+
+
 cdef struct Factoring:
-    const double* covariances
+    Stack covariances
     double* factors
-    index D
-    double* scratch  # D a matrix
+    double* rows  # scratch: one a matrix
     char* failed
 
 
 cdef void factor_matrix(void* address, index k, int thread) noexcept nogil:
     cdef const Factoring* job = <Factoring*>address
-    cdef double* factor = job.factors + k * job.D * job.D
-    job.failed[k] = not cholesky(job.covariances + k * job.D * job.D, job.D, factor)
-    if not job.failed[k]:
-        invert_triangle(factor, job.D, job.scratch + k * job.D)
+    cdef Stack one = Stack(member(&job.covariances, k), 1, job.covariances.D, True)
+    job.failed[k] = not find_factors(&one, job.factors + k * one.D * one.D, job.rows + k * one.D)
 
 
-cdef index matrix_size(Array matrices) except -1:
-    cdef index D = <index>(sqrt(matrices.size // max(matrices.length, 1)) + 0.5)
-    sized(matrices, matrices.length * D * D)
-    return D
-
-
-cpdef factorise(covariances, int threads):
+def factorise(covariances, int threads):
     """Return the precision factors of C x D x D or C x D covariances, or None if one is singular.
 
     A matrix's factor U is upper triangular, with U U' its inverse.
     """
     covariances = contiguous(covariances)
-    cdef Array given = view_doubles(covariances)
-    cdef Factoring job
-    cdef index i
+    cdef Stack given = stack_of(covariances)
+    cdef index k, size = given.count * entries_of(&given)
     factors = empty_like(covariances)
-    job.covariances, job.factors = <const double*>given.data, doubles(factors, given.size)
-    if given.ndim < 3:
-        for i in range(given.size):
-            job.factors[i] = 1 / sqrt(job.covariances[i])
-        for i in range(given.size):  # apart, so that the roots are taken a vector at a time
-            if not 0 < job.covariances[i] < INFINITY:
-                return None
-        return factors
+    cdef Factoring job = Factoring(given, doubles(factors, size), NULL, NULL)
+    if not given.matrices:
+        return factors if find_factors(&given, job.factors, NULL) else None
     cdef Arena arena = Arena.__new__(Arena)
-    job.D = matrix_size(given)
-    job.scratch = <double*>arena.take(given.length * job.D, sizeof(double))
-    job.failed = <char*>arena.take(given.length, 1)
-    run_between_passes(factor_matrix, &job, given.length, given.size * (job.D + 8.0 * LANES),
-                       threads)
-    for i in range(given.length):
-        if job.failed[i]:
+    job.rows = <double*>arena.take(given.count * given.D, sizeof(double))
+    job.failed = <char*>arena.take(given.count, 1)
+    run_between_passes(factor_matrix, &job, given.count, size * (given.D + 8.0 * LANES), threads)
+    for k in range(given.count):
+        if job.failed[k]:
             return None
     return factors
 
 
-def add_diagonal(covariances, diagonal):
-    """Return C x D x D or C x D covariances with D values added to each diagonal."""
-    result = copy_of(covariances)
-    cdef Array out = view_doubles(result), values = view_doubles(diagonal)
-    cdef index k, j, D = values.size, size = D * D if out.ndim == 3 else D
-    cdef double* entries = <double*>sized(out, out.length * size)
-    cdef const double* added = <double*>values.data
-    for k in range(out.length):
-        for j in range(D):
-            entries[k * size + (j * (D + 1) if size > D else j)] += added[j]
-    return result
+cdef Stack matrices_of(array) except *:
+    cdef Stack stack = stack_of(array)
+    if not stack.matrices:
+        raise ValueError("The kernel expected square matrices.")
+    return stack
 
 
 def invert(triangles):
     """Return the inverses of C x D x D upper triangular matrices."""
     inverses = copy_of(triangles)
-    cdef Array out = view_doubles(inverses)
-    cdef index k, D = matrix_size(out)
+    cdef Stack out = matrices_of(inverses)
+    cdef index k
     cdef Arena arena = Arena.__new__(Arena)
-    cdef double* scratch = <double*>arena.take(D, sizeof(double))
-    for k in range(out.length):
-        invert_triangle(<double*>out.data + k * D * D, D, scratch)
+    cdef double* scratch = <double*>arena.take(out.D, sizeof(double))
+    for k in range(out.count):
+        invert_triangle(member(&out, k), out.D, scratch)
     return inverses
 
 
@@ -172,49 +167,52 @@ cdef void cross_one(const double* left, const double* right, index D, bint symme
 
 def squared(roots):
     """Return R' R for each of C x D x D matrices."""
-    cdef Array given = view_doubles(roots)
-    cdef index k, D = matrix_size(given)
     products = empty_like(roots)
-    cdef double* out = doubles(products, given.size)
-    cdef const double* root = <const double*>given.data
-    for k in range(given.length):
-        cross_one(root + k * D * D, root + k * D * D, D, True, out + k * D * D)
+    cdef Stack given = matrices_of(roots), out = stack_of(products)
+    cdef index k
+    for k in range(given.count):
+        cross_one(member(&given, k), member(&given, k), given.D, True, member(&out, k))
     return products
 
 
-cdef inline double precision_at(const double* factor, index i, index D, bint matrix) noexcept nogil:
-    """Entry i of the diagonal of the precision with this factor."""
-    if matrix:
+cdef inline double precision_at(const Stack* factors, index k, index i) noexcept nogil:
+    """Entry i of the diagonal of component k's precision."""
+    cdef const double* factor = member(factors, k)
+    cdef index D = factors.D
+    if factors.matrices:
         return inner(factor + i * (D + 1), factor + i * (D + 1), D - i)
-    return factor[i] * factor[i]
+    return factor[i] * factor[i] if D > 1 else factor[0] * factor[0]
+
+
+cdef double trace_with(const Stack* factors, index k, const double* diagonal,
+                       index D) noexcept nogil:
+    cdef double total = 0
+    cdef index i
+    for i in range(D):
+        total += diagonal[i] * precision_at(factors, k, i)
+    return total
 
 
 def traces(factors, diagonal):
     """Return the trace of each precision, given by its factor, times a diagonal matrix."""
-    cdef Array given = view_doubles(factors), values = view_doubles(diagonal)
-    cdef index k, i, D = values.size, size = given.size // given.length
-    sized(given, given.length * (D * D if given.ndim == 3 else D if size > 1 else 1))
-    result = empty(given.length)
-    cdef double* out = doubles(result, given.length)
-    cdef double total
-    for k in range(given.length):
-        total = 0
-        for i in range(D):
-            total += (<double*>values.data)[i] * precision_at(
-                <double*>given.data + k * size, i if size > 1 else 0, D, given.ndim == 3)
-        out[k] = total
+    cdef Stack given = stack_of(factors)
+    cdef index k, D = given.D if given.D > 1 or given.matrices else len(diagonal)
+    cdef const double* values = doubles(diagonal, D)
+    result = empty(given.count)
+    cdef double* out = doubles(result, given.count)
+    for k in range(given.count):
+        out[k] = trace_with(&given, k, values, D)
     return result
 
 
 def precision_diagonals(factors):
     """Return the diagonal of each precision, given by its factor."""
     factors = contiguous(factors)
-    cdef Array given = view_doubles(factors)
-    cdef bint matrices = given.ndim == 3
-    cdef index k, i, size = given.size // given.length, D = matrix_size(given) if matrices else size
-    result = empty(given.length, D)
-    cdef double* out = doubles(result, given.length * D)
-    for k in range(given.length):
-        for i in range(D):
-            out[k * D + i] = precision_at(<double*>given.data + k * size, i, D, matrices)
+    cdef Stack given = stack_of(factors)
+    cdef index k, i
+    result = empty(given.count, given.D)
+    cdef double* out = doubles(result, given.count * given.D)
+    for k in range(given.count):
+        for i in range(given.D):
+            out[k * given.D + i] = precision_at(&given, k, i)
     return result

@@ -1,6 +1,6 @@
 # The vector type. Cython takes `vec` for a scalar, so arithmetic on it needs no helper.
 
-from libc.math cimport INFINITY, fabs, frexp, isfinite, isinf, isnan, log, log2, rint, sqrt
+from libc.math cimport INFINITY, exp, fabs, frexp, isfinite, isinf, isnan, log, log2, rint, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 

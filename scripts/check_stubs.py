@@ -6,9 +6,9 @@ from mypy import stubtest
 
 from fastgmm import _native
 
-modules = {
-    f"fastgmm._native.{name}": getattr(_native, name) for name in ("algebra", "kernel", "runtime")
-}
+# The float64 kernel holds the algebra too.
+compiled = {"algebra": _native.algebra, "kernel": _native.kernel32, "runtime": _native.runtime}
+modules = {f"fastgmm._native.{name}": module for name, module in compiled.items()}
 sys.modules.update(modules)
 options = ["--mypy-config-file=pyproject.toml", "--allowlist=scripts/stub_allowlist.txt"]
 sys.exit(stubtest.test_stubs(stubtest.parse_options([*options, *modules])))

@@ -329,10 +329,11 @@ def test_what_reaches_the_client_does_not_grow_with_the_chunks(watcher):
     assert_array_equal(far.X, rows[far.numbers])
     assert_array_equal(far.numbers, sampling.farthest(plain, centres, 50)[0].numbers)
 
-    ours, expected = (sampling.members(r, centres, np.arange(2), 50) for r in (lazy, plain))
-    assert_array_equal(ours, expected)
-    assert np.shape(ours) == (2, 50, 4)
-    assert ours[0][:, 0].max() <= 0 <= ours[1][:, 0].min()
+    ours, expected = (sampling.members(r, centres, np.ones(2, bool), 50) for r in (lazy, plain))
+    assert_array_equal(ours.numbers, expected.numbers)
+    assert_array_equal(ours.X, rows[ours.numbers])
+    assert_array_equal(np.bincount(ours.labels), [50, 50])
+    assert_array_equal(ours.labels, ours.X[:, 0] > 0)
     assert max(watcher.sizes) < rows.nbytes / 100
 
 

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
 
 from fastgmm import GaussianMixture, Mixture, plot
-from fastgmm._native import algebra
+from fastgmm import _layout as layout
+from fastgmm._covariance import FAMILIES
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 # Total log-likelihood and free parameters at K = 3, from the species, by mclust 6.0.0. VVE's is
@@ -149,12 +150,43 @@ def test_fixing_part_of_a_shared_covariance_is_refused():
         from_species("VEV", fixed={"covariances": [0]}).fit(IRIS)
 
 
-def test_principal_axes_are_accurate_in_any_units():
+@pytest.mark.parametrize("name", ["EVE", "VVE", "EEV", "VEV"])
+@pytest.mark.parametrize("D", [5, 12])
+def test_a_covariance_taken_apart_is_put_together_again(name, D):
+    """With one component every family is unconstrained. Jacobi's method holds in any units."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(50, 5)) @ rng.normal(size=(5, 5))
-    units = 10.0 ** np.array([3, -6, 0, 6, -3])
-    matrices = np.array([np.cov(X.T), np.cov(X.T) * np.outer(units, units), np.eye(5)])
-    variances, axes = algebra.principal_axes(matrices)
-    assert_allclose(variances[0], np.linalg.eigvalsh(matrices[0]), rtol=1e-11)
-    assert_allclose(variances[1].prod(), variances[0].prod(), rtol=1e-11)
-    assert_allclose(axes * variances[:, None] @ axes.transpose(0, 2, 1), matrices, rtol=1e-9)
+    units = 10.0 ** np.resize([3, -6, 0, 6, -3], D) if D == 5 else np.ones(D)
+    plain = np.cov(rng.normal(size=(D, D)) @ rng.normal(size=(D, 50)))
+    found = FAMILIES[name].estimate(plain[None] * np.outer(units, units), np.ones(1))
+    assert_allclose(found[0] / np.outer(units, units), plain, rtol=1e-9, atol=1e-9)
+
+
+@every_family
+@pytest.mark.parametrize("D", [1, 3, 12])
+def test_no_nearby_member_of_the_family_is_likelier(name, D):
+    rng, family = np.random.default_rng(D), FAMILIES[name]
+    weights = rng.dirichlet([5] * 3)
+    roots = np.eye(D) * rng.uniform(0.5, 2, (3, 1, D)) + 0.2 * rng.normal(size=(3, D, D))
+    own = roots @ roots.transpose(0, 2, 1)
+
+    def estimated(matrices):
+        compact = family.estimate(family.as_gathered(matrices, weights, D), weights)
+        return np.broadcast_to(layout.as_matrices(compact, D), own.shape)
+
+    def cost(covariances):
+        traces = np.trace(np.linalg.solve(covariances, own), axis1=1, axis2=2)
+        return weights @ (np.linalg.slogdet(covariances)[1] + traces)
+
+    best = estimated(own)
+    assert_in_family(name, best)
+    for _ in range(10):
+        nearby = roots + 0.01 * rng.normal(size=roots.shape)
+        assert cost(estimated(nearby @ nearby.transpose(0, 2, 1))) > cost(best)
+
+
+@pytest.mark.parametrize("name", ["EVI", "VEI", "VEE", "EVE", "VEV", "EVV"])
+def test_a_covariance_without_volume_cannot_be_given_a_share_of_one(name):
+    family, weights = FAMILIES[name], np.full(2, 0.5)
+    own = family.as_gathered(np.array([[1.0, 0], [2, 0]]), weights, 2)
+    with pytest.raises(ValueError, match="ill-defined"):
+        family.estimate(own, weights)

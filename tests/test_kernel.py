@@ -53,7 +53,7 @@ each_kernel = pytest.mark.parametrize("lanes", KERNELS, ids=lambda lanes: lanes.
 
 @pytest.fixture(params=available_variants())
 def algebra(request):
-    return import_module(f"fastgmm._native.algebra_{request.param}")
+    return import_module(f"fastgmm._native.kernel_{request.param}_float64")
 
 
 def precision_factors(covariances):
@@ -583,23 +583,6 @@ def test_watching_the_centres_that_move_most_misses_no_row(rng, lanes, D, K, rea
 
 
 @each_kernel
-@each_family
-def test_passes_side_by_side_give_the_same_bits_as_alone(lanes, family):
-    X, _ = problem(2000, 6, 3, family)
-    X[::7, 2] = np.nan if family == "diag" else 0
-    table, requests = lanes.table(X.astype(lanes.dtype)), []
-    for number in range(70):  # more than go at a time; the far ones have to be repeated
-        model = problem(9, 6, 1 + number % 9, family, offset=1e3 * (number % 5 == 0))[1]
-        requests.append(
-            (packed(model, family), lanes.module.Moments[MOMENTS[1 + number % 3]], None)
-        )
-    for request, result in zip(
-        requests, lanes.module.accumulate_each(table, requests, 3), strict=True
-    ):
-        assert_same_bits(result, lanes.module.accumulate(table, *request[:2], False, None, 1))
-
-
-@each_kernel
 def test_a_narrow_component_among_many_wide_ones_keeps_its_digits(rng, lanes):
     K, D = 24, 20
     means, deviations = rounded(rng.normal(size=(K, D)) / 2), np.ones((K, 1))
@@ -660,22 +643,6 @@ def test_factors_inverses_and_products(rng, algebra):
         products = algebra.squared(roots)
         assert_close(products, covariances, 1e-12, f"{D=}")
         assert np.array_equal(products, products.transpose(0, 2, 1))
-
-
-@pytest.mark.parametrize("D", [1, 2, 5, 19])
-@pytest.mark.parametrize("n_axes", [1, 3])
-def test_covariances_taken_apart_and_put_together(rng, algebra, D, n_axes):
-    covariances = oracle.random_model(rng, 3, D).covariances
-    axes = np.ascontiguousarray(np.linalg.qr(rng.normal(size=(n_axes, D, D)))[0])
-    back = axes.transpose(0, 2, 1)
-    turned = algebra.turned(covariances, axes)
-    assert_close(turned, back @ covariances @ axes, 1e-12, "turned")
-    variances = algebra.variances_of(turned)
-    assert_array_equal(variances, turned.diagonal(0, 1, 2))
-    for given in variances, variances[:1]:
-        assert_close(algebra.assembled(axes, given), axes * given[:, None] @ back, 1e-12, "whole")
-    for given in turned, variances:
-        assert_close(algebra.mean_variances(given)[:, 0], variances.mean(axis=1), 1e-14, "means")
 
 
 @pytest.mark.parametrize("shape", [(3, 4, 4), (3, 4), (3, 1), (1, 4, 4), (1, 4)])
@@ -791,14 +758,3 @@ def test_quasi_newton_satisfies_the_newest_secant_equation(rng, algebra):
     steps = rng.normal(size=(4, 11))
     history = [(step, step * np.arange(1, 12), step**2 @ np.arange(1, 12)) for step in steps]
     assert_close(algebra.quasi_newton(history[-1][1], history), steps[-1], 1e-12, "")
-
-
-@pytest.mark.parametrize("D", [2, 3, 9])
-def test_turning_axes_lowers_the_cost_and_keeps_the_matrices(rng, algebra, D):
-    covariances = oracle.random_model(rng, 3, D).covariances
-    axes, matrices, costs = np.eye(D), covariances.copy(), rng.uniform(1, 2, (3, D))
-    weights = rng.uniform(1, 2, 3)
-    algebra.turn_axes(axes, matrices, weights[:, None] / costs, weights)
-    assert_close(axes.T @ axes, np.eye(D), 1e-13, "")
-    assert_close(matrices, axes.T @ covariances @ axes, 1e-13, "")
-    assert (costs * (matrices - covariances).diagonal(0, 1, 2)).sum() < 0

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastgmm import GaussianMixture, GaussianMixtureSearch
-from fastgmm._fit import abreast
+from fastgmm._native import algebra
 
 IRIS = load_iris().data
 SMALL_GRID = {"n_components": (1, 2, 3, 4), "covariance_types": ("EII", "VVI", "EEE", "VEV")}
@@ -229,7 +229,7 @@ def test_an_interrupt_leaves_the_earlier_fit(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(abreast, "em_step", interrupt)
+    monkeypatch.setattr(algebra, "run_trials", interrupt)
     with pytest.raises(KeyboardInterrupt):
         search.fit(blobs(4000))
     assert winner(search) == ("VEV", 2)

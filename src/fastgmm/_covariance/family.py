@@ -6,16 +6,17 @@ import numpy as np
 
 from fastgmm import _layout as layout
 from fastgmm._caching import cached_property
-from fastgmm._components import Components
-from fastgmm._covariance import orientation, sizing, storage
-from fastgmm._native.codes import Moments
+from fastgmm._components import Components, SingularCovarianceError
+from fastgmm._covariance import storage
+from fastgmm._native import algebra
+from fastgmm._native.codes import Frame, Moments, Sizing
 
 # By whether the volumes, and the shapes, are the same for all components.
 SIZINGS = {
-    (True, True): sizing.all_equal,
-    (True, False): sizing.equal_volumes,
-    (False, True): sizing.equal_shapes,
-    (False, False): sizing.unconstrained,
+    (True, True): Sizing.ALL_EQUAL,
+    (True, False): Sizing.EQUAL_VOLUMES,
+    (False, True): Sizing.EQUAL_SHAPES,
+    (False, False): Sizing.UNCONSTRAINED,
 }
 
 
@@ -24,8 +25,8 @@ class Family:
     """Each letter is E (equal), V (variable) or I (the identity)."""
 
     name: str
-    size: sizing.Sizing
-    frame: orientation.Frame
+    sizing: Sizing
+    frame: Frame
     storage: storage.Storage
     moments: Moments  # what a pass has to gather
 
@@ -37,18 +38,18 @@ class Family:
     @cached_property
     def is_a_layout(self) -> bool:
         """Whether every array of covariances in the family's compact layout is in the family."""
-        return self.size in (sizing.all_equal, sizing.unconstrained) and (
-            self.frame is orientation.as_given or self.isotropic
+        return self.sizing in (Sizing.ALL_EQUAL, Sizing.UNCONSTRAINED) and (
+            self.frame == Frame.AS_GIVEN or self.isotropic
         )
 
     @cached_property
     def as_they_are(self) -> bool:
         """Whether the covariances that a pass gathers are already the likeliest in the family."""
-        return self.size is sizing.unconstrained and self.frame is orientation.as_given
+        return self.sizing == Sizing.UNCONSTRAINED and self.frame == Frame.AS_GIVEN
 
     @cached_property
     def isotropic(self) -> bool:
-        return self.frame is orientation.isotropic
+        return self.frame == Frame.NO_AXES
 
     def estimate(
         self, own: np.ndarray, weights: np.ndarray, last: Components | None = None
@@ -56,10 +57,11 @@ class Family:
         """The likeliest covariances in the family, for components whose rows have `own`."""
         if self.as_they_are:
             return own
-        if last is None or self.is_a_layout:
-            return self.frame(self.size, own, weights, None)
-        alike = last.factors.shape == own.shape  # if not, EM came here from another family
-        return self.frame(self.size, own, weights, last.covariances if alike else own)
+        before = None if last is None or self.is_a_layout else last.covariances
+        covariances = algebra.estimate(self, own, weights, before)
+        if covariances is None:
+            raise SingularCovarianceError
+        return covariances
 
     def as_gathered(self, covariances: np.ndarray, weights: np.ndarray, D: int) -> np.ndarray:
         """Covariances of any layout, as a pass for this family would have gathered them."""
@@ -67,36 +69,37 @@ class Family:
         if self.moments == Moments.DIAGONAL:
             return np.broadcast_to(layout.diagonals(each), (len(weights), D)).copy()
         if self.moments == Moments.POOLED:
-            return layout.as_matrices(sizing.all_equal(covariances, weights, None), D)
+            shared = layout.pooled(covariances, weights) if len(covariances) > 1 else covariances
+            return layout.as_matrices(shared, D)
         return np.ascontiguousarray(layout.as_matrices(each, D))
 
     def n_parameters(self, n_components: int, n_features: int) -> int:
         """Free parameters in all the covariances."""
         copies = {"I": 0, "E": min(n_components, 1), "V": n_components}
-        sizes = 1, n_features - 1, n_features * (n_features - 1) // 2
-        return sum(copies[letter] * size for letter, size in zip(self.name, sizes))
+        volume, shape, axes = self.name[0], self.name[1], self.name[2]
+        angles = n_features * (n_features - 1) // 2
+        return copies[volume] + copies[shape] * (n_features - 1) + copies[axes] * angles
 
     def n_rows_needed(self, n_features: int) -> int:
         """Rows without which what a component estimates for itself is singular."""
-        volume, shape, axes = (letter == "V" for letter in self.name)
-        if shape and self.moments == Moments.FULL:
+        if self.name[1] == "V" and self.name[2] != "I":
             return n_features + 1
-        return 2 if volume or shape or axes else 1
+        return 2 if "V" in self.name else 1
 
 
 def _compose(name: str) -> Family:
     volume, shape, axes = tuple(name)
-    size = SIZINGS[volume == "E", shape == "E" or (shape == "I" and volume == "E")]
+    sizing = SIZINGS[volume == "E", shape == "E" or (shape == "I" and volume == "E")]
     if shape == "I":
-        return Family(name, size, orientation.isotropic, storage.SPHERICAL, Moments.DIAGONAL)
+        return Family(name, sizing, Frame.NO_AXES, storage.SPHERICAL, Moments.DIAGONAL)
     if axes == "I":
-        return Family(name, size, orientation.as_given, storage.DIAG, Moments.DIAGONAL)
+        return Family(name, sizing, Frame.AS_GIVEN, storage.DIAG, Moments.DIAGONAL)
     if name == "EEE":
-        return Family(name, size, orientation.as_given, storage.TIED, Moments.POOLED)
+        return Family(name, sizing, Frame.AS_GIVEN, storage.TIED, Moments.POOLED)
     # Where shape and orientation go together, the matrices need not be taken apart.
-    apart = orientation.own_axes if axes == "V" else orientation.common_axes
-    frame = orientation.as_given if shape == axes else apart
-    return Family(name, size, frame, storage.FULL, Moments.FULL)
+    apart = Frame.OWN_AXES if axes == "V" else Frame.COMMON_AXES
+    frame = Frame.AS_GIVEN if shape == axes else apart
+    return Family(name, sizing, frame, storage.FULL, Moments.FULL)
 
 
 MCLUST_NAMES = (

@@ -10,7 +10,7 @@ import numpy as np
 from fastgmm._caching import cached_property
 from fastgmm._components import Components
 from fastgmm._data.holes import empty_rows, pattern_order
-from fastgmm._data.rows import Join, Request, Rows, T
+from fastgmm._data.rows import Join, Rows, T
 from fastgmm._data.survey import INFINITY_MESSAGE, Survey
 from fastgmm._native import kernel, kernel32
 from fastgmm._native.codes import Finding, Moments, Output
@@ -110,7 +110,7 @@ class ArrayRows(Rows):
         return self.X, self.weights, 2.0 ** min(exponent, 1000), order, survey.has_holes
 
     @cached_property
-    def _wide_table(self) -> Any:
+    def wide_table(self) -> Any:
         return kernel.Table(*self._table_arguments)
 
     @cached_property
@@ -132,23 +132,13 @@ class ArrayRows(Rows):
             result = kernel32.accumulate(table, components, moments, hard, floor, self.threads)
             if math.isfinite(result[0]):
                 return Statistics(total, *result, True)
-        result = kernel.accumulate(self._wide_table, components, moments, hard, floor, self.threads)
+        result = kernel.accumulate(self.wide_table, components, moments, hard, floor, self.threads)
         if not math.isfinite(result[0]):
             raise ValueError(
                 "Some rows lie too many standard deviations from every component for float64. "
                 "Check the starting values and reg_covar, or rescale the data."
             )
         return Statistics(total, *result)
-
-    def accumulate_each(self, requests: list[Request]) -> list[Statistics]:
-        narrow = self.fits_float32 and all(request[0].narrow for request in requests)
-        module, table = self._lanes(narrow)
-        total, found = self.survey.total_weight, []
-        results = module.accumulate_each(table, requests, self.threads)
-        for request, (fit, weights, means, covariances) in zip(requests, results):
-            statistics = Statistics(total, fit, weights, means, covariances, narrow)
-            found.append(statistics if math.isfinite(fit) else self.accumulate(*request))
-        return found
 
     @property
     def is_empty(self) -> bool:
@@ -193,4 +183,4 @@ class ArrayRows(Rows):
         return module.Assignments(table, n_centres, bulk)
 
     def _lanes(self, narrow: bool) -> tuple[Any, Any]:
-        return (kernel32, self._narrow_table) if narrow else (kernel, self._wide_table)
+        return (kernel32, self._narrow_table) if narrow else (kernel, self.wide_table)

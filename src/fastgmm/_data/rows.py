@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Join = Callable[[T, T], T]
-Request = tuple[Components, Moments, np.ndarray]  # the first arguments of `accumulate`
 
 
 class Rows(ABC):
@@ -59,10 +58,6 @@ class Rows(ABC):
         wide: bool = False,
     ) -> Statistics:
         """One pass. Variances below `floor` need not be accurate; `wide` forbids float32 lanes."""
-
-    def accumulate_each(self, requests: list[Request]) -> list[Statistics]:
-        """A pass for each, side by side where that makes better use of the threads."""
-        return [self.accumulate(*request) for request in requests]
 
     @abstractmethod
     def evaluate(
@@ -124,7 +119,7 @@ def _weighted_sum(
     weights = chunk.live_weights()
     values = chunk.evaluate(components, output, single)
     if weights is None:
-        return float(values.sum(dtype=np.float64))
+        return float(np.add.reduce(values, None, np.float64))
     return float((np.where(weights > 0, values, 0) * weights).sum())
 
 

@@ -150,34 +150,37 @@ def farthest(rows: Rows, centres: Components, n: int) -> tuple[Selection, np.nda
     return rows.fold(_farthest, partial(_best_of_both, n), centres, n)
 
 
-_Drawn = tuple[np.ndarray, np.ndarray]  # some rows' numbers, and the rows
+class Members(NamedTuple):
+    numbers: np.ndarray  # among all the rows
+    X: np.ndarray
+    labels: np.ndarray
 
 
-def _spread_out(numbers: np.ndarray, n: int) -> np.ndarray | slice:
-    """The places of n of these row numbers that lie evenly among them, however rows are cut."""
-    return slice(None) if len(numbers) <= n else np.sort(_highest(numbers * GOLDEN % 1, n))
+def _spread_out(numbers: np.ndarray, labels: np.ndarray, n: int) -> np.ndarray | slice:
+    """The places of up to n rows with each label that lie evenly, however rows are cut."""
+    if len(numbers) <= n:
+        return slice(None)
+    kept = np.ones(len(numbers), bool)
+    for label in np.flatnonzero(np.bincount(labels) > n):
+        places = np.flatnonzero(labels == label)
+        kept[places] = False
+        kept[places[_highest(numbers[places] * GOLDEN % 1, n)]] = True
+    return kept
 
 
-def _members(chunk: ArrayRows, components: Components, wanted: np.ndarray, n: int) -> list[_Drawn]:
-    labels, weights, found = chunk.evaluate(components, Output.LABEL), chunk.live_weights(), []
-    if weights is not None:
-        labels[weights == 0] = -1
-    for label in wanted.tolist():
-        numbers = (labels == label).nonzero()[0]
-        numbers = numbers[_spread_out(chunk.first + numbers, n)]
-        found.append((chunk.first + numbers, np.asarray(chunk.X[numbers], np.float64)))
-    return found
+def _members(chunk: ArrayRows, components: Components, wanted: np.ndarray, n: int) -> Members:
+    labels, weights = chunk.evaluate(components, Output.LABEL), chunk.live_weights()
+    places = (wanted[labels] if weights is None else wanted[labels] & (weights > 0)).nonzero()[0]
+    places = places[_spread_out(chunk.first + places, labels[places], n)]
+    return Members(chunk.first + places, np.asarray(chunk.X[places], np.float64), labels[places])
 
 
-def _joined_members(n: int, first: list[_Drawn], second: list[_Drawn]) -> list[_Drawn]:
-    joined = []
-    for pair in zip(first, second):
-        numbers, X = map(np.concatenate, zip(*pair))
-        kept = _spread_out(numbers, n)
-        joined.append((numbers[kept], X[kept]))
-    return joined
+def _joined_members(n: int, first: Members, second: Members) -> Members:
+    both = Members(*map(np.concatenate, zip(first, second)))
+    kept = _spread_out(both.numbers, both.labels, n)
+    return Members(*(field[kept] for field in both))
 
 
-def members(rows: Rows, components: Components, wanted: np.ndarray, n: int) -> list[np.ndarray]:
-    """For each wanted component, up to n of its rows, from all along the data."""
-    return [X for _, X in rows.fold(_members, partial(_joined_members, n), components, wanted, n)]
+def members(rows: Rows, components: Components, wanted: np.ndarray, n: int) -> Members:
+    """For each component that the mask wants, up to n of its rows, from all along the data."""
+    return rows.fold(_members, partial(_joined_members, n), components, wanted, n)

@@ -32,7 +32,7 @@ class Survey:
             self.has_partial_rows or other.has_partial_rows,
         )
 
-    @property
+    @cached_property
     def evidence(self) -> float:
         """How many observations the rows stand for, even if their weights were made to sum to 1."""
         return max(self.total_weight, self.n_live)

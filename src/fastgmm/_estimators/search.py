@@ -144,25 +144,27 @@ class GaussianMixtureSearch(VersionedPickle, DensityMixin, BaseEstimator):
         check.check_parameters(self, self._options)
         template, grid = self._template(), self._grid()
         rows = as_rows(X, sample_weight, template.n_threads)
-        check.check_fit_rows(rows, min(K for _, K in grid), self)
-        for candidate in grid:
-            if candidate.is_possible(rows):
-                check.check_model_size(candidate.family, candidate.n_components, rows.n_features)
+        check.check_fit_rows(rows, min([K for _, K in grid]), self)
+        models = [candidate.canonical(rows.n_features) for candidate in grid]
+        distinct = {model: place for place, model in enumerate(dict.fromkeys(models))}
+        for model in distinct:
+            if model.is_possible(rows):
+                check.check_model_size(model.family, model.n_components, rows.n_features)
         check.warn_if_weights_are_shares(rows, "the search")
         if rows.survey.n_live <= N_ROWS:  # they would be fetched as a sample in any case
             rows = in_memory(rows, N_ROWS)
 
-        models = [candidate.canonical(rows.n_features) for candidate in grid]
         settings = _settings(template, self.criterion)
         with _progress_bar(self.verbose) as progress:
-            fits = fit_all(rows, list(dict.fromkeys(models)), settings, progress)
-            count, records = progress("Scoring", len(fits)), {}
-            for model, fit in fits.items():
-                records[model] = _record(rows, model, settings.fixed(model), fit)
+            fits = fit_all(rows, list(distinct), settings, progress)
+            count, records = progress("Scoring", len(fits)), []
+            for model in distinct:
+                records.append(_record(rows, model, settings.fixed(model), fits[model]))
                 count()
-        scores = np.array([records[model][self.criterion] for model in models])
+        places = np.array([distinct[model] for model in models])
+        scores = np.array([record[self.criterion] for record in records])[places]
         if np.isnan(scores).all():
-            reasons = "; ".join(sorted({record["left_out"] for record in records.values()}))
+            reasons = "; ".join(sorted({record["left_out"] for record in records}))
             raise ValueError(
                 f"Every candidate was left out ({reasons}). Try fewer components or simpler "
                 "covariance_types."
@@ -172,13 +174,13 @@ class GaussianMixtureSearch(VersionedPickle, DensityMixin, BaseEstimator):
         assert isinstance(fit, Fit)
         best = _winner(template, grid[index], fit.components, rows)
         fit = replace(fit, components=best._scoring_components(), converged=best.converged_)
-        records[model] = _record(rows, model, settings.fixed(model), fit)
+        records[places[index]] = _record(rows, model, settings.fixed(model), fit)
 
         self.best_estimator_, self.best_index_ = best, index
         self.results_ = {
             "covariance_type": np.array([name for name, _ in grid]),
             "n_components": np.array([K for _, K in grid]),
-            **{name: np.array([records[m][name] for m in models]) for name in records[model]},
+            **{name: np.array([r[name] for r in records])[places] for name in records[0]},
         }
         return self
 
@@ -196,7 +198,7 @@ class GaussianMixtureSearch(VersionedPickle, DensityMixin, BaseEstimator):
         names = np.atleast_1d(self.covariance_types).tolist()
         counts = np.atleast_1d(self.n_components).astype(int).tolist()
         names = MCLUST_NAMES if names == ["all"] else names
-        return list(dict.fromkeys(Candidate(name, K) for K in counts for name in names))
+        return list(map(Candidate._make, dict.fromkeys([(n, K) for K in counts for n in names])))
 
     @property
     def _best(self) -> GaussianMixture:
@@ -301,7 +303,7 @@ def _winner(
 ) -> GaussianMixture:
     """An ordinary fit that starts where the search ended, and keeps the template's parameters."""
     if not _has_own_start(template):  # number the components in a way that no start decides
-        (components,) = chosen(components, [np.lexsort(components.means.T[::-1]).tolist()])
+        components = chosen(components, np.lexsort(components.means.T[::-1]).tolist())
     best = _set_up(template, candidate)
     once = {"init_params": from_components(components, rows.names), "n_init": 1}
     once |= dict.fromkeys(STARTING_VALUES)
@@ -319,10 +321,8 @@ def _record(rows: Rows, model: Candidate, fixed: Fixed | None, fit: Fit | str) -
         single = rows.single and fit.components.narrow
         log_likelihood = rows.total(fit.components, Output.LOG_DENSITY, single)
         certainty = rows.total(fit.components, Output.CERTAINTY, single)
-    bic, aic = (
-        2 * (n_parameters * price(name, rows.survey.total_weight) - log_likelihood)
-        for name in ("bic", "aic")
-    )
+    bic = 2 * (n_parameters * price("bic", rows.survey.total_weight) - log_likelihood)
+    aic = 2 * (n_parameters * price("aic", rows.survey.total_weight) - log_likelihood)
     return {
         "log_likelihood": log_likelihood,
         "n_parameters": n_parameters,

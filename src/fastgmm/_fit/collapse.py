@@ -13,10 +13,13 @@ from fastgmm._fit.ridge import AutoRidge
 from fastgmm._fit.scales import local_variances
 
 
+def fewest_rows(family: Family, n_features: int) -> float:
+    """The count below which a component, to the nearest row, has too few for its covariance."""
+    return family.n_rows_needed(n_features) - 0.5
+
+
 def starved(components: Components, family: Family, evidence: float) -> np.ndarray:
-    """Which components have fewer rows than their covariance needs."""
-    needed = family.n_rows_needed(components.means.shape[1])
-    return components.weights * evidence < needed - 0.5
+    return components.weights * evidence < fewest_rows(family, components.means.shape[1])
 
 
 def collapsed(components: Components, rule: MaximumLikelihood, rows: Rows) -> np.ndarray:

@@ -73,7 +73,7 @@ class Fixed:
 
 def count_parameters(family: Family, K: int, D: int, fixed: Fixed | None = None) -> int:
     """The free parameters of a mixture."""
-    weights, means, covariances = (
-        K - (int(getattr(fixed, name).sum()) if fixed else 0) for name in PARAMETERS
-    )
+    weights = means = covariances = K
+    if fixed is not None:
+        weights, means, covariances = (K - int(getattr(fixed, name).sum()) for name in PARAMETERS)
     return max(weights - 1, 0) + means * D + family.n_parameters(covariances, D)

@@ -18,6 +18,8 @@ USUAL = 1e-6
 class Ridge:
     """A fixed amount for each feature."""
 
+    may_vanish = False  # in rounding, unless `add_to` raises it
+
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
 
@@ -59,14 +61,16 @@ class AutoRidge(Ridge):
     @staticmethod
     def suited_to(local_variances: np.ndarray, isotropic: bool) -> np.ndarray:
         varying = local_variances > 0
-        values = np.clip(USUAL, 1e-12 * local_variances, 1e-4 * local_variances)
+        values = np.minimum(np.maximum(USUAL, 1e-12 * local_variances), 1e-4 * local_variances)
         # One variance for all features must not be swamped by a constant feature's ridge.
         constant = values[varying].min() if isotropic and varying.any() else USUAL
         return np.where(varying, np.maximum(values, 1e-307), constant)
 
     def _set(self, values: np.ndarray) -> None:
         self.values = values
-        self._may_be_lost = bool((values < 1e-13 * self._widest_variances).any())
+        widest = self._widest_variances
+        self._may_be_lost = bool(np.count_nonzero(values < 1e-13 * widest))
+        self.may_vanish = self._may_be_lost and bool(np.count_nonzero(values < 1e-15 * widest))
 
     def add_to(self, covariances: np.ndarray) -> np.ndarray:
         if self._may_be_lost and covariances.ndim == 3:
@@ -102,13 +106,14 @@ class AutoRidge(Ridge):
         own = components.variances - added
         populous = components.weights * rows.survey.evidence >= 9.5
         distorted = (added > 0.01 * own) & populous[:, None] & (rows.survey.spread > 0)
-        suspects = np.flatnonzero(distorted.any(axis=1))
-        if len(suspects) == 0:
+        suspects = distorted.any(axis=1)
+        if not suspects.any():
             return False
         values = self.values.copy()
-        for k, X in zip(suspects, members(rows, components, suspects, 256)):
+        _, X, labels = members(rows, components, suspects, 256)
+        for k in np.flatnonzero(suspects):
             features = np.flatnonzero(distorted[k])
-            variances = _robust_variances(X[:, features])
+            variances = _robust_variances(X[labels == k][:, features])
             lower = (variances > 0) & (values[features] > 0.01 * variances)
             values[features[lower]] = 1e-4 * variances[lower]
         changed = bool((values < self.values).any())

@@ -12,7 +12,8 @@ from fastgmm._native import runtime
 
 def available_variants() -> list[str]:
     """The instruction sets that were built and that this CPU has, fastest first."""
-    return [name for name in runtime.instruction_sets() if find_spec(f"{__name__}.algebra_{name}")]
+    names = runtime.instruction_sets()
+    return [name for name in names if find_spec(f"{__name__}.kernel_{name}_float64")]
 
 
 def _choose_variant() -> str:
@@ -33,9 +34,8 @@ if TYPE_CHECKING:
     from fastgmm._native import algebra, kernel
     from fastgmm._native import kernel as kernel32
 else:
-    kernel = import_module(f"{__name__}.kernel_{VARIANT}_float64")
+    kernel = algebra = import_module(f"{__name__}.kernel_{VARIANT}_float64")
     kernel32 = import_module(f"{__name__}.kernel_{VARIANT}_float32")
-    algebra = import_module(f"{__name__}.algebra_{VARIANT}")
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=runtime.stop_threads)

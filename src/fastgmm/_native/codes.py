@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from fastgmm._native import algebra, kernel
 
 if TYPE_CHECKING:
-    from fastgmm._native.algebra import Verdict
+    from fastgmm._native.algebra import Frame, Sizing, Verdict
     from fastgmm._native.kernel import Finding, Moments, Output
 else:
     Finding, Moments, Output = kernel.Finding, kernel.Moments, kernel.Output
-    Verdict = algebra.Verdict
+    Frame, Sizing, Verdict = algebra.Frame, algebra.Sizing, algebra.Verdict
 
-__all__ = ["Finding", "Moments", "Output", "Verdict"]
+__all__ = ["Finding", "Frame", "Moments", "Output", "Sizing", "Verdict"]

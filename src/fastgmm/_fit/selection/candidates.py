@@ -25,16 +25,16 @@ class Candidate(NamedTuple):
 
     def canonical(self, n_features: int) -> "Candidate":
         """One name for all the families that are the same model at this size."""
-        name = self.family.name
+        name, K = FAMILIES[self.name].name, self.n_components
         if n_features == 1:
             name = name[0] + "II"
-        return self._replace(name=name.replace("E", "V") if self.n_components == 1 else name)
+        return Candidate(name.replace("E", "V") if K == 1 else name, K)
 
     def is_possible(self, rows: Rows) -> bool:
         """Whether there are rows enough for any fit of it to be sound."""
-        K, D, survey = self.n_components, rows.n_features, rows.survey
-        needed = K * self.family.n_rows_needed(D)
-        if self.family.moments != Moments.DIAGONAL:  # K means leave n - K directions of scatter
+        family, K, D, survey = self.family, self.n_components, rows.n_features, rows.survey
+        needed = K * family.n_rows_needed(D)
+        if family.moments != Moments.DIAGONAL:  # K means leave n - K directions of scatter
             needed = max(needed, K + D)
         return survey.n_live >= K and survey.evidence >= needed
 

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,16 +10,14 @@ from fastgmm._caching import cached_property
 from fastgmm._components import Components, SingularCovarianceError
 from fastgmm._covariance import Family
 from fastgmm._data import Rows
-from fastgmm._fit.abreast import COLLAPSE, Runner, iterate_abreast
 from fastgmm._fit.fixed import count_parameters
 from fastgmm._fit.likelihood import MaximumLikelihood
-from fastgmm._fit.loop import Move, Run
-from fastgmm._fit.plan import Plan
 from fastgmm._fit.ridge import AutoRidge, Ridge, ridge_for
 from fastgmm._fit.scales import local_variances
-from fastgmm._fit.selection import seeds, soundness
+from fastgmm._fit.selection import seeds
 from fastgmm._fit.selection.candidates import Candidate, Settings, price
-from fastgmm._fit.stopping import never
+from fastgmm._fit.selection.race import Effort, Entry, Race, Result
+from fastgmm._fit.selection.soundness import Judge
 from fastgmm._native.codes import Moments, Output
 
 BETTER = 0.1  # nats; a smaller gain is the same optimum again
@@ -48,13 +44,6 @@ class Fit:
         return seeds.removals(self.components)
 
 
-class Effort(NamedTuple):
-    patience: float  # iterations within which a fit must be on course to catch the leader
-    tolerance: float  # nats an iteration, at which even the leader stops
-    stretch: int = 1  # iterations over which the gain is averaged
-    accelerate: bool = False
-
-
 Trial = tuple[Candidate, Components]
 Count = Callable[[], object]  # one more step is done
 Progress = Callable[[str, int], Count]  # a stage of so many steps begins
@@ -62,25 +51,6 @@ Progress = Callable[[str, int], Count]  # a stage of so many steps begins
 
 def uncounted() -> None:
     pass
-
-
-class OutOfReach:
-    """Stops when the gain is small, or small beside the distance to a target."""
-
-    def __init__(self, target: float, n_rows: float, effort: Effort, _: float = 0) -> None:
-        self.target, self.effort, self.tolerance = target, effort, effort.tolerance / n_rows
-        self.levels: list[float] = []
-
-    def __call__(self, move: Move) -> bool:
-        level, stretch = move.objective, self.effort.stretch
-        self.levels.append(level)
-        if len(self.levels) <= stretch:
-            return False
-        gain = (level - self.levels[-1 - stretch]) / stretch
-        return gain < max(self.tolerance, (self.target - level) / self.effort.patience)
-
-    def shortfall(self) -> str:
-        return "the likelihood was still rising"
 
 
 def _common_ridge(rows: Rows, reg_covar: float | str, family: Family) -> Ridge:
@@ -106,45 +76,54 @@ class Contest:
         self._evidence = max(n_rows, self.rows.survey.n_live)
         self.fits: dict[Candidate, Fit] = {}
         self.faulted: set[int] = set()  # numbers of components at which some fit was unsound
+        self._scores: dict[Candidate, float] = {}  # of the sound fits
         self._rankings: dict[int | None, list[Candidate]] = {}
         self._tried: set[Trial] = set()
-        families = {candidate.name: candidate.family for candidate in candidates}
-        self._ridges = {
-            name: _common_ridge(self.rows, settings.reg_covar, family)
-            for name, family in families.items()
-        }
-        each, D = price(settings.criterion, n_rows), self.rows.n_features
-        self._costs = {
-            c: each * count_parameters(c.family, c.n_components, D, settings.fixed(c))
+        self._judge = Judge(rows)
+        kinds = {candidate.family.isotropic: candidate.family for candidate in candidates}
+        ridges = {kind: _common_ridge(rows, settings.reg_covar, f) for kind, f in kinds.items()}
+        self.rules = {
+            c: MaximumLikelihood(c.family, ridges[c.family.isotropic], settings.fixed(c))
             for c in candidates
         }
-
-    def rule(self, candidate: Candidate) -> MaximumLikelihood:
-        ridge = self._ridges[candidate.name].fresh()
-        return MaximumLikelihood(candidate.family, ridge, self.settings.fixed(candidate))
+        each, D = price(settings.criterion, n_rows), rows.n_features
+        self._costs = {
+            c: each * count_parameters(rule.family, c.n_components, D, rule.fixed)
+            for c, rule in self.rules.items()
+        }
 
     def with_components(self, n_components: int) -> list[Candidate]:
         return [c for c in self.candidates if c.n_components == n_components]
 
     def ranking(self, n_components: int | None = None) -> list[Candidate]:
         """The candidates that have a sound fit, best first."""
-        return self._rankings.get(n_components, [])
+        if n_components not in self._rankings:
+            self._rankings[n_components] = (
+                sorted(self._scores, key=self._scores.__getitem__, reverse=True)
+                if n_components is None
+                else [c for c in self.ranking() if c.n_components == n_components]
+            )
+        return self._rankings[n_components]
 
-    def _rank(self) -> None:
-        sound = [candidate for candidate, fit in self.fits.items() if not fit.fault]
-        sound.sort(key=lambda candidate: -self.fits[candidate].score)
-        self._rankings = {None: sound}
-        for candidate in sound:
-            self._rankings.setdefault(candidate.n_components, []).append(candidate)
+    def _keep(self, candidate: Candidate, fit: Fit | None) -> None:
+        if fit is None:
+            del self.fits[candidate]
+        else:
+            self.fits[candidate] = fit
+        if fit is None or fit.fault:
+            self._scores.pop(candidate, None)
+        else:
+            self._scores[candidate] = fit.score
+        self._rankings.clear()
 
     def within(self, nats: float) -> list[Candidate]:
         """The start of the ranking, as far as this distance behind the leader."""
         least = self.lead - nats
-        return [candidate for candidate in self.ranking() if self.fits[candidate].score >= least]
+        return [candidate for candidate in self.ranking() if self._scores[candidate] >= least]
 
     @property
     def lead(self) -> float:
-        return self.fits[self.ranking()[0]].score if self.ranking() else -math.inf
+        return max(self._scores.values(), default=-math.inf)
 
     def untried(self, trials: Iterable[Trial]) -> list[Trial]:
         """Those that are new, and for a candidate of this contest."""
@@ -153,61 +132,53 @@ class Contest:
     def challenge(self, trials: Iterable[Trial], effort: Effort, count: Count = uncounted) -> None:
         """Run the untried trials, and keep the fits that are better."""
         new = self.untried(trials)
+        if not new:
+            return
         self._tried.update(new)
-        runners = self._race(new, effort, count)
-        finished = [(t[0], r.rule, r.run) for t, r in zip(new, runners) if not r.failed]
+        lead = self.lead
+        entries = [self._entry(c, start, lead, self._to_beat(c)) for c, start in new]
+        results = self._race(entries, effort, count)
+        finished = [(trial[0], result) for trial, result in zip(new, results) if result]
         # The likeliest first, so that few need judging.
-        for candidate, rule, run in sorted(finished, key=lambda entry: -entry[2].objectives[-1]):
-            holder = self.fits.get(candidate)
-            least = -math.inf
-            if holder is not None and not holder.fault:
-                least = holder.log_likelihood + BETTER / self._evidence
-            if run.objectives[-1] > least:
-                fit = self._judged(candidate, rule, run)
-                if holder is None or (not fit.fault and fit.log_likelihood > least):
-                    self.fits[candidate] = fit
-        self._rank()
+        for candidate, result in sorted(finished, key=lambda pair: -pair[1].log_likelihood):
+            least = self._to_beat(candidate)
+            if result.log_likelihood > least:
+                fit = self._judged(candidate, result)
+                if candidate not in self.fits or (not fit.fault and fit.log_likelihood > least):
+                    self._keep(candidate, fit)
 
     def resume(self, candidates: list[Candidate], effort: Effort, count: Count = uncounted) -> None:
         """Take fits further. One that turns out to be collapsing loses its place."""
-        trials = [(candidate, self.fits[candidate].components) for candidate in candidates]
-        for candidate, runner in zip(candidates, self._race(trials, effort, count)):
-            if runner.failed:
-                del self.fits[candidate]
-            else:
-                self.fits[candidate] = self._judged(candidate, runner.rule, runner.run)
-        self._rank()
+        lead = self.lead
+        entries = [self._entry(c, self.fits[c].components, lead, -math.inf) for c in candidates]
+        for candidate, result in zip(candidates, self._race(entries, effort, count)):
+            self._keep(candidate, None if result is None else self._judged(candidate, result))
 
-    def _race(self, trials: list[Trial], effort: Effort, count: Count) -> list[Runner]:
-        rows, max_iter, lead = self.rows, self.settings.max_iter, self.lead
-        targets = [(lead + self._costs[candidate]) / self.n_rows for candidate, _ in trials]
-        new_stops = [partial(OutOfReach, target, self._evidence, effort) for target in targets]
-        runners = [Runner(self.rule(c), Run(start), never) for c, start in trials]
-        iterate_abreast(rows, runners, 1)  # not counted: a start may be of another family
-        for runner, new_stop in zip(runners, new_stops):
-            runner.run, runner.has_converged = Run(runner.run.components), new_stop()
-        if not effort.accelerate:
-            iterate_abreast(rows, runners, max_iter)
-        for runner, new_stop in zip(runners, new_stops):
-            rule, components = runner.rule, runner.run.components
-            # A plan costs more than a short trial, but knows when to lower the ridge.
-            if not runner.failed and (effort.accelerate or rule.ridge.flattest(components) > 0.01):
-                try:
-                    plan = Plan(rows, rule, new_stop, max_iter, effort.accelerate)
-                    runner.run = plan.run(components).run
-                except COLLAPSE:
-                    runner.failed = True
+    def _to_beat(self, candidate: Candidate) -> float:
+        holder = self.fits.get(candidate)
+        if holder is None or holder.fault:
+            return -math.inf
+        return holder.log_likelihood + BETTER / self._evidence
+
+    def _entry(self, candidate: Candidate, start: Components, lead: float, least: float) -> Entry:
+        target = (lead + self._costs[candidate]) / self.n_rows
+        return Entry(self.rules[candidate], start, target, least)
+
+    def _race(self, entries: list[Entry], effort: Effort, count: Count) -> list[Result | None]:
+        results = []
+        for result in Race(self.rows, self._evidence, effort, self.settings.max_iter).run(entries):
+            results.append(result)
             count()
-        return runners
+        return results
 
-    def _judged(self, candidate: Candidate, rule: MaximumLikelihood, run: Run) -> Fit:
-        rows, components = self.rows, run.components
-        owed = soundness.owed_to_ties(components, rule.family, rows)
-        level = log_likelihood = run.objectives[-1] - owed
+    def _judged(self, candidate: Candidate, result: Result) -> Fit:
+        rows, components, rule = self.rows, result.components, result.rule
+        owed = self._judge.owed_to_ties(components, rule.family)
+        level = log_likelihood = result.log_likelihood - owed
         if self.settings.criterion == "icl":
             level += rows.total(components, Output.CERTAINTY) / rows.survey.total_weight
         score = level * self.n_rows - self._costs[candidate]
-        fault = soundness.fault(components, rule, rows)
+        fault = self._judge.fault(components, rule)
         if fault:
             self.faulted.add(candidate.n_components)
-        return Fit(components, log_likelihood, score, run.converged, fault, owed > 0)
+        return Fit(components, log_likelihood, score, result.converged, fault, owed > 0)

@@ -11,6 +11,7 @@ from fastgmm._data import ArrayRows
 from fastgmm._data.sampling import farthest, filled, thinned
 from fastgmm._fit.ridge import ridge_for
 from fastgmm._fit.starts import moves
+from fastgmm._native import algebra
 from fastgmm._native.codes import Moments
 
 N_LEAVES = 320  # of a tree, whose cost is their square
@@ -23,6 +24,7 @@ class Trees:
         self.rows, self.family, self.most_components = rows, family, most_components
         self.ridge = ridge_for(rows, "auto", family)
         self.leaves, self.weights = self._leaves()
+        self._starts: dict[bytes, Components] = {}
 
     def _leaves(self) -> tuple[np.ndarray, np.ndarray]:
         """Distinct rows in sorted order, so that neither order nor repetition matters."""
@@ -36,8 +38,10 @@ class Trees:
             far = far(~np.isin(far.numbers, numbers))
             X = np.concatenate((X, filled(far.X, rows)))
             weights = np.concatenate((weights, far.weights))
-        leaves, which = np.unique(X, axis=0, return_inverse=True)
-        return leaves, np.bincount(which.ravel(), weights) / weights.sum()
+        order = np.lexsort(X.T[::-1])  # np.unique takes ten times as long over rows
+        X, weights = X[order], weights[order]
+        firsts = np.flatnonzero(np.append(True, (X[1:] != X[:-1]).any(axis=1)))
+        return X[firsts], np.add.reduceat(weights, firsts) / weights.sum()
 
     def _views(self) -> list[np.ndarray]:
         """The leaves in the data's units, standardised, and partly and wholly decorrelated."""
@@ -57,65 +61,72 @@ class Trees:
         n = len(self.leaves)
         return [_cuts(ward(view), self.most_components) for view in self._views()] if n > 1 else []
 
-    def cuts(self, n_components: int) -> list[Components]:
-        if n_components == 1:
-            return [self._from_labels(np.zeros(len(self.leaves), np.intp), 1)]
-        found = (tree[n_components] for tree in self._labels if n_components in tree)
-        distinct = {labels.tobytes(): labels for labels in found}
-        return [self._from_labels(labels, n_components) for labels in distinct.values()]
+    def cuts(self, n_components: int, most: int | None = None) -> list[Components]:
+        """The distinct cuts into so many groups: the same objects whenever they are asked for."""
+        K = n_components
+        if K == 1:
+            found = [np.zeros(len(self.leaves), np.intp)]
+        else:
+            found = [tree[K] for tree in self._labels if K in tree]
+        distinct = list({labels.tobytes(): labels for labels in found}.items())[:most]
+        for key, labels in distinct:
+            if key not in self._starts:
+                self._starts[key] = self._from_labels(labels, K)
+        return [self._starts[key] for key, _ in distinct]
 
     def _from_labels(self, labels: np.ndarray, K: int) -> Components:
         shares = (labels == np.arange(K)[:, None]) * self.weights
         weights = shares.sum(axis=1)
         shares /= weights[:, None]
-        means = np.einsum("kn,nj->kj", shares, self.leaves)
+        means = shares @ self.leaves
         gaps = self.leaves - means[labels]
         if self.family.moments == Moments.DIAGONAL:
-            own = np.einsum("kn,nj->kj", shares, gaps * gaps)
+            own = shares @ (gaps * gaps)
         else:
             own = (shares[:, None, :] * gaps.T) @ gaps
         # One row's worth of the average covariance keeps a small group from starting collapsed.
         own = own + layout.scaled(layout.pooled(own, weights), 1 / np.bincount(labels))
-        return Components.of(weights, np.ascontiguousarray(means), self.ridge.add_to(own))
+        return Components.of(weights, means, self.ridge.add_to(own))
 
 
 def _cuts(merges: np.ndarray, most: int) -> dict[int, np.ndarray]:
     """The labels at each number of groups, in the order of the groups' first leaves."""
     n = len(merges) + 1
-    groups, cuts = {leaf: [leaf] for leaf in range(n)}, {}
-    for node, (left, right) in enumerate(merges[:, :2].astype(int).tolist(), n):
-        if len(groups) <= most:
-            labels = cuts[len(groups)] = np.empty(n, np.intp)
-            for label, leaves in enumerate(sorted(groups.values(), key=min)):
-                labels[leaves] = label
-        groups[node] = groups.pop(left) + groups.pop(right)
+    children, n_early = merges[:, :2].astype(np.intp), max(n - most, 0)
+    roots = np.arange(2 * n - 1)
+    roots[children[:n_early]] = np.arange(n, n + n_early)[:, None]
+    for _ in range(n.bit_length()):  # each step doubles how far up the tree a node looks
+        roots = roots[roots]
+    groups = {node: label for label, node in enumerate(dict.fromkeys(roots[:n].tolist()))}
+    labels = np.array([groups[node] for node in roots[:n].tolist()])
+    cuts = {}
+    for node, (left, right) in enumerate(children[n_early:].tolist(), n + n_early):
+        cuts[len(groups)] = labels
+        kept, gone = sorted((groups.pop(left), groups.pop(right)))
+        groups = {other: label - (label > gone) for other, label in groups.items()} | {node: kept}
+        labels = np.array([*range(gone), kept, *range(gone, len(groups))])[labels]
     return cuts
 
 
 def splits(components: Components) -> list[Components]:
     """With each component in turn cut in two, the heaviest first."""
-    K, D = components.means.shape
-    own = layout.for_each(components.covariances, K)
-    own = own if own.ndim == 3 else np.broadcast_to(own, (K, D))
+    (K, D), own = components.means.shape, components.covariances
+    if own.shape[:2] != (K, D):
+        own = np.zeros((K, D, *own.shape[2:])) + own
     whole = moves.Parts(components.weights, components.means, own)
     weights, means, own = map(np.concatenate, zip(whole, moves.halves(whole)))
     pieces = Components.of(weights, means, own)
     order = (-components.weights).argsort(kind="stable").tolist()
-    return chosen(pieces, [[*range(k), K + k, *range(k + 1, K), 2 * K + k] for k in order])
+    return [chosen(pieces, [*range(k), K + k, *range(k + 1, K), 2 * K + k]) for k in order]
 
 
 def removals(components: Components) -> list[Components]:
     """With each component in turn left out, the lightest first."""
     K = len(components.weights)
-    order = components.weights.argsort(kind="stable").tolist()
-    return chosen(components, [[*range(k), *range(k + 1, K)] for k in order]) if K > 1 else []
+    order = components.weights.argsort(kind="stable").tolist() if K > 1 else []
+    return [chosen(components, [*range(k), *range(k + 1, K)]) for k in order]
 
 
-def chosen(components: Components, selections: list[list[int]]) -> list[Components]:
-    """For each list of numbers, the mixture of those components in that order."""
-    which = np.array(selections)
-    own = which if len(components.factors) > 1 else np.zeros((len(which), 1), np.intp)
-    weights = components.weights[which] + 1e-300
-    weights /= weights.sum(axis=1, keepdims=True)
-    means, covariances, factors = components.means, components.covariances, components.factors
-    return list(map(Components, weights, means[which], covariances[own], factors[own]))
+def chosen(components: Components, numbers: list[int]) -> Components:
+    """The mixture of those components, in that order."""
+    return Components(*algebra.chosen(components, numbers))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from itertools import repeat
 
-from fastgmm._components import Components, SingularCovarianceError
+from fastgmm._components import SingularCovarianceError
 from fastgmm._covariance import FAMILIES
 from fastgmm._data import Rows
 from fastgmm._fit.likelihood import MaximumLikelihood
@@ -13,7 +13,8 @@ from fastgmm._fit.problem import Problem
 from fastgmm._fit.ridge import ridge_for
 from fastgmm._fit.selection import soundness
 from fastgmm._fit.selection.candidates import Candidate, Settings
-from fastgmm._fit.selection.contest import Contest, Effort, Fit, Progress, Trial
+from fastgmm._fit.selection.contest import Contest, Fit, Progress, Trial
+from fastgmm._fit.selection.race import Effort
 from fastgmm._fit.selection.seeds import Trees
 from fastgmm._fit.starts.explorer import Explorer
 from fastgmm._native.codes import Moments
@@ -27,8 +28,6 @@ N_LEADERS = 4
 N_ROUNDS = 8  # of exchanges
 N_MOVES = 9  # splits, or removals, of one fit
 N_AT_ONCE = 16  # trials on all the rows between updates of the lead
-
-Cuts = dict[int, list[Components]]
 
 
 def fit_all(
@@ -59,12 +58,11 @@ def _compete(
         problem = Problem(rows, max(counts), rule)
         sampled = problem.sample_size < rows.survey.n_live
         trees = Trees(problem.sample, family, max(counts))
-        cuts = {K: trees.cuts(K) for K in sorted(counts)}
         size = problem.sample_size if sampled else n_rows
         contest = Contest(problem.sample, candidates, settings, size)
-        _sweep(contest, cuts, progress)
+        _sweep(contest, trees, progress)
         contest.challenge(_rearrangements(contest), COARSE)
-        _improve(contest, cuts, COARSE, progress)
+        _improve(contest, trees, COARSE, progress)
         if not sampled:
             _enter(contest, list(_users_trials(contest)), COARSE, progress)
             return _refined(contest, progress)
@@ -73,19 +71,20 @@ def _compete(
     contest = Contest(rows, candidates, settings, n_rows)
     _enter(contest, [*trials, *_users_trials(contest)], COARSE_ON_ALL_ROWS, progress)
     if settings.explore:
-        _improve(contest, {}, COARSE_ON_ALL_ROWS, progress)
+        _improve(contest, None, COARSE_ON_ALL_ROWS, progress)
     return _refined(contest, progress)
 
 
-def _sweep(contest: Contest, cuts: Cuts, progress: Progress) -> None:
+def _sweep(contest: Contest, trees: Trees, progress: Progress) -> None:
     """From few components to many: a few families try every start, and the rest follow them."""
     count = progress("Fitting", len(contest.candidates))
-    for K, starts in cuts.items():
+    for K in sorted({K for _, K in contest.candidates}):
         level = contest.with_components(K)
         scouts = [candidate for candidate in level if candidate.name in SCOUTS] or level[-2:]
-        grown = [start for c in contest.ranking(K - 1)[:1] for start in contest.fits[c].splits[:2]]
-        if any(leader.n_components < K - 2 for leader in contest.ranking()[:1]):
-            starts, grown = starts[:2], grown[:1]  # more components have stopped helping
+        # Fewer starts, once more components have stopped helping.
+        past_best = any(leader.n_components < K - 2 for leader in contest.ranking()[:1])
+        starts, fewer = trees.cuts(K, 2 if past_best else None), contest.ranking(K - 1)
+        grown = contest.fits[fewer[0]].splits[: 1 if past_best else 2] if fewer else []
         contest.challenge(((c, start) for c in scouts for start in starts + grown), COARSE)
         best = [contest.fits[c].components for c in contest.ranking(K)] or starts + grown
         # Where a scout collapsed, the best sound fit may be a poor guide.
@@ -107,34 +106,35 @@ def _rearrangements(contest: Contest) -> Iterator[Trial]:
                     yield best, explorer.improved(start).components
 
 
-def _improve(contest: Contest, cuts: Cuts, effort: Effort, progress: Progress) -> None:
+def _improve(contest: Contest, trees: Trees | None, effort: Effort, progress: Progress) -> None:
     for _ in range(N_ROUNDS):
-        trials = contest.untried(_exchanges(contest, cuts))
+        trials = contest.untried(_exchanges(contest, trees))
         if not trials:
             break
         contest.challenge(trials, effort, progress("Improving", len(trials)))
 
 
-def _exchanges(contest: Contest, cuts: Cuts) -> Iterator[Trial]:
+def _exchanges(contest: Contest, trees: Trees | None) -> Iterator[Trial]:
     """The leaders and their neighbours in the grid start from one another's fits."""
     fits = contest.fits
     for leader in contest.ranking()[:N_LEADERS]:
         (name, K), fit = leader, fits[leader]
         peers = contest.ranking(K)
-        starts = [*cuts.get(K, ()), *(fits[c].components for c in peers[:N_LEADERS] if c != leader)]
+        starts = trees.cuts(K) if trees else []
+        starts += [fits[c].components for c in peers[:N_LEADERS] if c != leader]
         for fewer in contest.ranking(K - 1)[:1]:
             starts += fits[fewer].splits[:N_MOVES]
         for more in contest.ranking(K + 1)[:1]:
             starts += fits[more].removals[:N_MOVES]
-        yield from ((leader, start) for start in starts)
-        yield from ((Candidate(name, K + 1), start) for start in fit.splits[:N_MOVES])
-        yield from ((Candidate(name, K - 1), start) for start in fit.removals[:N_MOVES])
+        yield from zip(repeat(leader), starts)
+        yield from zip(repeat(Candidate(name, K + 1)), fit.splits[:N_MOVES])
+        yield from zip(repeat(Candidate(name, K - 1)), fit.removals[:N_MOVES])
         if leader == peers[0]:
             yield from ((c, fit.components) for c in contest.with_components(K) if c != leader)
 
 
 def _problem(contest: Contest, candidate: Candidate) -> Problem:
-    rule = replace(contest.rule(candidate), fixed=None)
+    rule = MaximumLikelihood(candidate.family, contest.rules[candidate].ridge.fresh())
     return Problem(contest.rows, candidate.n_components, rule)
 
 

@@ -8,6 +8,7 @@ from scipy.special import digamma, xlogy
 from fastgmm import _layout as layout
 from fastgmm._components import Components
 from fastgmm._data import ArrayRows
+from fastgmm._native import algebra
 from fastgmm._native.codes import Output
 
 
@@ -22,36 +23,9 @@ class Parts(NamedTuple):
         return Parts(self.weights[which], self.means[which], self.covariances[which])
 
 
-def _relative_variances(parts: Parts) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's typical variance, and each part's as a multiple of that."""
-    variances = layout.diagonals(parts.covariances)
-    typical = np.exp(np.einsum("k,kj->j", parts.weights / parts.weights.sum(), np.log(variances)))
-    return typical, variances / typical
-
-
 def halves(parts: Parts) -> Parts:
     """Split each along the direction in which it is widest for its kind: part k gives k, K + k."""
-    weights, means, covariances = parts
-    typical, relative = _relative_variances(parts)
-    longest = np.arange(means.shape[1]) == relative.argmax(axis=1)[:, None]
-    if covariances.ndim == 2:
-        # With many features no one axis shows two clusters. From a small enough step, EM is the
-        # power method, and finds the direction before noise can lock the rows into two groups.
-        gentle = 0.8 * np.clip((8 / means.shape[1]) ** 2, 0.02, 1)
-        steps = longest * np.sqrt(covariances) * np.where(relative > 4, 0.8, gentle)
-    else:
-        direction = longest / np.sqrt(typical)
-        for _ in range(4):  # the power method
-            steps = np.einsum("kij,kj->ki", covariances, direction)
-            steps *= 0.8 / np.sqrt(np.einsum("kj,kj->k", steps, direction))[:, None]
-            direction = steps / typical
-            direction /= relative.max(axis=1, keepdims=True) ** 0.5
-    narrower = covariances - layout.outer(steps, np.ones(len(steps)), covariances, weights)
-    return Parts(
-        np.concatenate((weights, weights)) / 2,
-        np.concatenate((means + steps, means - steps)),
-        np.concatenate((narrower, narrower)),
-    )
+    return Parts(*algebra.halves(*parts))
 
 
 def merged(first: Parts, second: Parts) -> Parts:
@@ -137,7 +111,8 @@ def split_anew(parts: Parts, merges: list[tuple[float, int, int]], margin: float
         return None
     (i, j), K = np.array(pairs).T, len(parts.weights)
     both = Parts(*map(np.concatenate, zip(parts, merged(parts(i), parts(j)))))
-    widths = _relative_variances(both)[1][K:].max(axis=1)
+    logs = np.log(layout.diagonals(both.covariances))
+    widths = np.exp(logs[K:] - layout.pooled(logs, both.weights / both.weights.sum())).max(axis=1)
     p = widths.argmax()
     if widths[p] < 4:
         return None
