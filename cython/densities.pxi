@@ -11,6 +11,7 @@ cdef enum Scaling:  # of a feature's difference from an axis-aligned mean
     AT_THE_END  # all features at once
     AFTER
     BEFORE
+    RELATIVE  # as BEFORE, but the result is multiplied by the feature, and not by itself
 
 
 cdef inline void triangular_block(
@@ -107,14 +108,24 @@ cdef void triangular(const Model* model, index k, Tile* tile, bint whiten) noexc
         triangular_of_size(PANEL, model, k, tile, whiten)
 
 
-cdef inline vec deviation(const Scaling scaling, vec x, vec mean, vec factor) noexcept nogil:
-    if scaling == BEFORE:
-        return x * factor - mean
-    return (mean - x) * factor if scaling == AFTER else mean - x
+cdef inline vec squared_gap(const Scaling scaling, vec x, vec mean, vec factor) noexcept nogil:
+    cdef vec y
+    if scaling == RELATIVE:
+        x = unfused(x)
+    if scaling >= BEFORE:
+        y = x * factor - mean
+    else:
+        y = (mean - x) * factor if scaling == AFTER else mean - x
+    return y * (x if scaling == RELATIVE else y)
+
+
+cdef inline real first_term(const Scaling scaling, const Model* model, index k) noexcept nogil:
+    """Added last, an offset would be rounded the same way in every row, and bias the likelihood."""
+    return 0 if scaling == AT_THE_END else model.offsets[k]
 
 
 cdef inline const real* aligned_means(const Scaling scaling, const Model* model) noexcept nogil:
-    if scaling == BEFORE:
+    if scaling >= BEFORE:
         return model.scaled_means
     return model.means if model.whitened_means == NULL else model.whitened_means
 
@@ -130,26 +141,25 @@ cdef inline void aligned_block(
     cdef const char* ahead = tile.ahead
     cdef const real* means = aligned_means(scaling, model) + k * D
     cdef const real* factors = model.factors + k * step
-    cdef vec squares[BUNCH][STEP]
-    cdef vec y
+    cdef vec sums[BUNCH][STEP]
     cdef real scale
     for a in range(count):
         for b in range(width):
-            squares[a][b] = splat(0)
+            sums[a][b] = splat(first_term(scaling, model, k + a))
     tile.ahead += D * pace
     for j in range(D):
         prefetch(ahead + j * pace)
         for a in range(count):
             for b in range(width):
-                y = deviation(scaling, x[j * stride + b], splat(means[a * D + j]),
-                              splat(1 if scaling == AT_THE_END else factors[a * step + j]))
-                squares[a][b] += y * y
+                sums[a][b] -= squared_gap(
+                    scaling, x[j * stride + b], splat(means[a * D + j]),
+                    splat(1 if scaling == AT_THE_END else factors[a * step + j]))
     for a in range(count):
-        scale = 1
-        if scaling == AT_THE_END and not white:
-            scale = factors[a * step] * factors[a * step]
+        scale = 1 if scaling != AT_THE_END or white else factors[a * step] * factors[a * step]
         for b in range(width):
-            scores[(k + a) * stride + b] = model.offsets[k + a] - squares[a][b] * scale
+            if scaling == AT_THE_END:
+                sums[a][b] = model.offsets[k + a] + sums[a][b] * scale
+            scores[(k + a) * stride + b] = sums[a][b]
 
 
 cdef inline void aligned_in_columns(const Scaling scaling, const Model* model, index first,
@@ -176,13 +186,13 @@ cdef inline void broad_block(const Scaling scaling, const Model* model, index k,
     cdef const char* ahead = tile.ahead
     cdef const real* mean = aligned_means(scaling, model) + k * D
     cdef const real* factors = model.factors + k * model.step
-    cdef vec squares[DEPTH * LANES]
+    cdef vec sums[DEPTH * LANES]
     cdef vec y, factor = last if scaling == AT_THE_END else last * load(factors + end)
-    cdef vec centre = last * load(mean + end) if scaling == BEFORE else load(mean + end)
+    cdef vec centre = last * load(mean + end) if scaling >= BEFORE else load(mean + end)
     for p in range(DEPTH * LANES):
-        y = deviation(BEFORE if scaling == BEFORE else AFTER,
-                      load(<const real*>(rows + p * step) + end), centre, factor)
-        squares[p] = unfused(y * y)
+        sums[p] = splat(first_term(scaling, model, k) / LANES) - squared_gap(
+            AFTER if scaling == AT_THE_END else scaling, load(<const real*>(rows + p * step) + end),
+            centre, factor)
     while j < end:
         prefetch(ahead)
         prefetch(ahead + pace // 2)
@@ -190,15 +200,15 @@ cdef inline void broad_block(const Scaling scaling, const Model* model, index k,
         if scaling != AT_THE_END:
             factor = load(factors + j)
         for p in range(DEPTH * LANES):
-            y = deviation(scaling, load(<const real*>(rows + p * step) + j), centre, factor)
-            squares[p] += y * y
+            y = load(<const real*>(rows + p * step) + j)
+            sums[p] -= squared_gap(scaling, y, centre, factor)
         j, ahead = j + LANES, ahead + pace
     tile.ahead = ahead
     for p in range(DEPTH):
-        y = lane_sums(squares + p * LANES)
+        y = lane_sums(sums + p * LANES)
         if scaling == AT_THE_END:
-            y = y * (factors[0] * factors[0])
-        tile.scores[k * tile.stride + t + p] = model.offsets[k] - y
+            y = model.offsets[k] + y * (factors[0] * factors[0])
+        tile.scores[k * tile.stride + t + p] = y
 
 
 cdef inline void aligned_in_rows(const Scaling scaling, const Model* model, index first,
@@ -225,7 +235,7 @@ cdef bint suits_broad(const Source* source, const Model* model) noexcept nogil:
     """Whether transposing a tile would cost more than adding across each score's lanes."""
     cdef index D = model.D
     return (model.metric != TRIANGULAR and not source.has_holes and LANES > 1 and D >= 2 * LANES
-            and model.K * (0.7 * LANES + round_up(D, LANES) - D) <= D)
+            and (model.K - model.relative) * (0.7 * LANES + round_up(D, LANES) - D) <= D)
 
 
 cdef void prepare_to_score(Tile* tile, const Source* source, const Model* model) noexcept nogil:
@@ -240,7 +250,11 @@ cdef void score_components(const Model* model, index first, index stop, Tile* ti
     cdef index k
     if white:
         triangular(model, model.heaviest, tile, True)
-    if white or model.metric == ISOTROPIC:
+    if model.relative:
+        aligned(RELATIVE, model, first, stop - 1, tile)
+        for k in range(tile.n_vectors):
+            tile.scores[(stop - 1) * tile.stride + k] = splat(model.offsets[stop - 1])
+    elif white or model.metric == ISOTROPIC:
         aligned(AT_THE_END, model, first, stop, tile)
     elif model.scaled_means != NULL:
         aligned(BEFORE, model, first, stop, tile)

@@ -37,6 +37,7 @@ cdef struct Model:
     double amplification  # of rounding error in a square, by working about that one origin
     real* whitened_means  # K x D, or NULL
     real* scaled_means  # K x D, or NULL: means times axis-aligned factors
+    bint relative  # `factors` and `scaled_means` are those of scores less the last component's
 
 
 cdef inline index first_block(index D, index size) noexcept nogil:
@@ -78,21 +79,28 @@ cdef double log2_determinant(const Model* model, index k) noexcept nogil:
     return total + log2(product)
 
 
+cdef void round_offsets(Model* model, double base) noexcept nogil:
+    """From the exact ones, which `offset_errors` holds until now."""
+    cdef double* exact = model.offset_errors
+    cdef index k
+    model.base = base
+    for k in range(model.K):
+        model.offsets[k] = <real>(exact[k] - model.base)
+        exact[k] = exact[k] - model.base - model.offsets[k] if isfinite(exact[k]) else 0
+
+
 cdef void set_offsets(Model* model, const double* extra) noexcept nogil:
     cdef double* exact = model.offset_errors
-    cdef double determinant = 0
+    cdef double determinant = 0, highest = -INFINITY
     cdef index k
-    model.base = -INFINITY
     for k in range(model.K):
         if k == 0 or model.step:
             determinant = log2_determinant(model, k)
         exact[k] = log2(model.weights[k]) + determinant - 0.5 * model.D * LOG2_TWO_PI
         if extra != NULL:
             exact[k] += extra[k] / LN2
-        model.base = max(model.base, exact[k])
-    for k in range(model.K):
-        model.offsets[k] = <real>(exact[k] - model.base)
-        exact[k] = exact[k] - model.base - model.offsets[k] if isfinite(exact[k]) else 0
+        highest = max(highest, exact[k])
+    round_offsets(model, highest)
 
 
 cdef int plan_whitening(Model* model, Arena arena) except -1 nogil:
@@ -180,9 +188,7 @@ cdef int pack_point(Model* model, const Point* at, const double* extra_offsets, 
     model.offset_errors = <double*>arena.zeros(K, sizeof(double))
     if not bare:
         set_offsets(model, extra_offsets)
-    for k in range(K):
-        if model.weights[k] > model.weights[model.heaviest]:
-            model.heaviest = k
+    model.heaviest = heaviest_of(at)
     model.amplification = INFINITY
     if model.metric == TRIANGULAR and n_factors < K and D > 2:
         plan_whitening(model, arena)

@@ -59,8 +59,9 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
         sums.lanes = <vec*>arena.take(sums.n_lanes, sizeof(vec))
         sums.centred = <vec*>arena.take(D * stride, sizeof(vec))
         sums.weighted = <vec*>arena.take(GROUP * stride, sizeof(vec))
-    sums.by_product = kind != FULL and K >= (8 if tile.broad else 5)
-    sums.product_by_lane = sums.lanes != NULL and (K < 12 or width == 1 or width * LANES > 1.12 * D)
+    # A product takes one vector from each row at a time, which long rows make slow to fetch.
+    sums.by_product = kind != FULL and K >= (2 if kind == DIAGONAL and width <= 32 else 5)
+    sums.product_by_lane = sums.lanes != NULL and (K < 20 or width == 1 or width * LANES > 1.12 * D)
     if kind == FULL or sums.by_product:
         sums.packed = <vec*>arena.take(n_rows * round_up(width if kind == FULL else 1, STRIP),
                                        sizeof(vec))

@@ -4,6 +4,8 @@
 
 cdef enum:
     SHORT = 3 * HEIGHT // 4  # components in a register block that saves padding
+    CROWD = 6  # and in one that reads the rows where they lie
+    PANEL_COMPONENTS = 20  # that repay making a panel of the powers
 
 
 cdef bint suits_product(Sums* sums, const Tile* tile, real least) noexcept nogil:
@@ -68,6 +70,72 @@ cdef inline void add_powers(const bint by_lane, Sums* sums, const Tile* tile,
         start += size
 
 
+cdef inline void add_crowd(const index count, const bint by_lane, Sums* sums, index k,
+                           const real* centre, Tile* tile) noexcept nogil:
+    """Add to `count` components from k on. With fewer than a crowd, several rows go at once."""
+    cdef index j, p, a, b, depth = CROWD // count, across = tile.stride * LANES
+    cdef index n = tile.n_vectors * (1 if by_lane else LANES), pace = count * tile.pace
+    cdef index width = sums.D if by_lane else sums.width, size = 2 * width + by_lane
+    cdef index step = VEC_BYTES if by_lane else tile.row_stride
+    cdef const real* shares = <real*>tile.scores + k * across
+    cdef const char* x
+    cdef const char* ahead = tile.ahead
+    cdef vec first[CROWD]
+    cdef vec second[CROWD]
+    cdef vec shift, d, square, share
+    cdef vec* out = (sums.lanes + 1 if by_lane else sums.matrices) + k * size
+    for j in range(width):
+        p, x = 0, <const char*>(tile.x + j * tile.stride) if by_lane else tile.rows + j * VEC_BYTES
+        shift = splat(centre[j]) if by_lane else load(centre + j * LANES)
+        for a in range(depth * count):
+            first[a], second[a] = splat(0), splat(0)
+        while p < n:
+            prefetch(ahead)
+            for b in range(depth):
+                d = shift - (<const vec*>(x + b * step))[0]
+                square = d * d
+                for a in range(count):
+                    share = (unfused(load(shares + a * across + (p + b) * LANES)) if by_lane
+                             else splat(shares[a * across + p + b]))
+                    first[b * count + a] -= d * share
+                    second[b * count + a] += square * share
+            p, x, ahead = p + depth, x + depth * step, ahead + depth * pace
+        for a in range(count):
+            for b in range(1, depth):
+                first[a] += first[b * count + a]
+                second[a] += second[b * count + a]
+            out[a * size + j] += first[a]
+            out[a * size + width + j] += second[a]
+    tile.ahead = ahead
+
+
+cdef inline void add_crowds(const bint by_lane, Sums* sums, Tile* tile,
+                            const real* centre) noexcept nogil:
+    """The powers are taken on the way, by each crowd for itself."""
+    cdef index count, k = 0
+    while k < sums.K:
+        count = even_block(sums.K - k, CROWD)
+        if count == 2:
+            add_crowd(2, by_lane, sums, k, centre, tile)
+        elif count == 3:
+            add_crowd(3, by_lane, sums, k, centre, tile)
+        elif count == 4:
+            add_crowd(4, by_lane, sums, k, centre, tile)
+        elif count == 5:
+            add_crowd(5, by_lane, sums, k, centre, tile)
+        else:
+            add_crowd(CROWD, by_lane, sums, k, centre, tile)
+        k += count
+
+
+cdef inline void add_product(const bint by_lane, Sums* sums, Tile* tile,
+                             const real* centre) noexcept nogil:
+    if sums.kind == DIAGONAL and (by_lane or sums.K < PANEL_COMPONENTS):
+        add_crowds(by_lane, sums, tile, centre)
+    else:
+        add_powers(by_lane, sums, tile, centre)
+
+
 cdef void add_about_one_centre(Sums* sums, Tile* tile, const char* chosen,
                                index origin) noexcept nogil:
     """Add the tile to the chosen components, whose centre is that of component `origin`."""
@@ -89,7 +157,7 @@ cdef void add_about_one_centre(Sums* sums, Tile* tile, const char* chosen,
             sums.counts[k] += sum_lanes(count)
         sums.used[k] |= 1 if sums.product_by_lane else 2
     if sums.product_by_lane:
-        add_powers(True, sums, tile, centre)
+        add_product(True, sums, tile, centre)
     else:
         find_rows(tile, sums.D)
-        add_powers(False, sums, tile, centre)
+        add_product(False, sums, tile, centre)

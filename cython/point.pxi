@@ -28,3 +28,11 @@ cdef inline double* factor_of(const Point* at, index k) noexcept nogil:
 
 cdef inline index diagonal_entry(const Point* at, index j) noexcept nogil:
     return j * (at.D + 1) if at.matrices else j if at.factor_size > 1 else 0
+
+
+cdef index heaviest_of(const Point* at) noexcept nogil:
+    cdef index k, heaviest = 0
+    for k in range(at.K):
+        if at.weights[k] > at.weights[heaviest]:
+            heaviest = k
+    return heaviest

@@ -4,8 +4,6 @@
 # Dirichlet parameter or the two of its stick's beta distribution. A covariance is the inverse of
 # the Wishart scale over its degrees of freedom.
 
-cdef double LOG_TWO_PI = log(6.283185307179586)
-
 cdef struct Gamma:
     double log, slope  # of the gamma function: its logarithm, and the digamma
 
@@ -29,7 +27,7 @@ cdef Gamma gamma(double x) noexcept nogil:
     slope = r * (1 / 12.0 - r * (1 / 120.0 - r * (1 / 252.0 - r * slope)))
     if derivative:
         value, slope = value - log(product), slope + derivative / product
-    return Gamma((x - 0.5) * logarithm - x + 0.5 * LOG_TWO_PI + value,
+    return Gamma((x - 0.5) * logarithm - x + 0.5 * LN2 * LOG2_TWO_PI + value,
                  logarithm - 0.5 * inverse - slope)
 
 
@@ -89,17 +87,6 @@ def posterior(prior, statistics, own):
     return strengths, centres
 
 
-cdef double log_determinant(const Point* at, index k) noexcept nogil:
-    """Of a factor, with as few logarithms as the range allows."""
-    cdef double product = 1, total = 0
-    cdef index j
-    for j in range(at.D):
-        product *= factor_of(at, k)[diagonal_entry(at, j)]
-        if not 1e-100 < product < 1e100:
-            product, total = 1, total + log(product)
-    return total + log(product)
-
-
 cdef double expect_log_weights(const Strengths* at, index K, double* out) noexcept nogil:
     """Write them, and return the logarithm of their distribution's normalising constant."""
     cdef Gamma own, rest, whole
@@ -146,35 +133,3 @@ def expectations(strengths, means, factors):
         model.weights[k] = exp(max(offset[k], -700.0))
         offset[k] = min(offset[k] + 700, 0.0) + (expected - model.D / at.mean_precision[k]) / 2
     return weights, offsets, normaliser
-
-
-def entropy(statistics, components):
-    """Return that of a pass's responsibilities: its log-likelihood less the rows' mean scores."""
-    cdef Point rows = point_of(statistics.weights, statistics.means, statistics.covariances)
-    cdef Point model = point_of(components.weights, components.means, components.factors)
-    cdef index k, i, j, D = model.D
-    if model.K != rows.K or rows.D != D or rows.matrices != model.matrices or rows.factor_size < D:
-        raise ValueError("The statistics and the posterior are not of one model.")
-    cdef const double* offsets = doubles(components.offsets, model.K)
-    cdef const double* factor
-    cdef const double* own
-    cdef double white, spread = 0, squares, total = statistics.log_likelihood
-    for k in range(model.K):
-        factor, own, squares = factor_of(&model, k), factor_of(&rows, k), 0
-        if k < rows.n_factors:  # the trace of the precision times the rows' covariance
-            spread = 0
-            for i in range(D):
-                if not model.matrices:
-                    spread += factor[diagonal_entry(&model, i)] ** 2 * own[i]
-                for j in range(i + 1 if model.matrices else 0):
-                    spread += (1 + (j < i)) * own[i * D + j] * inner(
-                        factor + i * D + i, factor + j * D + i, D - i)
-        for i in range(D):
-            white = 0
-            for j in range(0 if model.matrices else i, i + 1):
-                white += (rows.means[k * D + j] - model.means[k * D + j]) * factor[
-                    j * D + i if model.matrices else diagonal_entry(&model, i)]
-            squares += white * white
-        total -= rows.weights[k] * (log(model.weights[k]) + offsets[k] + log_determinant(&model, k)
-                                    - (spread + squares + D * LOG_TWO_PI) / 2)
-    return total * <double>statistics.total

@@ -79,7 +79,8 @@ INLINE vec if_above(vec a, vec b, vec yes, vec no) { return blend(WHERE(a > b), 
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend(WHERE(a == b), yes, no); }
 INLINE vec if_nan(vec a, vec yes, vec no) { return blend(WHERE(a != a), yes, no); }
 
-/* A product that starts a sum. Fused into the next term instead, it would hold on to its inputs. */
+/* A value kept in a register. Fused into the operations that use it, a product would hold on to its
+   inputs, and a load would be made for each. */
 INLINE vec unfused(vec a) {
 #if defined(__AVX2__) && VEC_BYTES == 32
     __asm__("" : "+x"(a));

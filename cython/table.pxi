@@ -153,11 +153,33 @@ ctypedef fused common_type:
     double
 
 
+cdef void convert_rows(const common_type* data, const Source* source, Tile* tile) noexcept nogil:
+    """Long rows are converted a vector at a time, and transposed afterwards."""
+    cdef index j, p, t, D = source.n_features, width = ceil_div(D, LANES), stride = tile.stride
+    cdef const common_type* row
+    cdef real* out
+    for p in range(tile.n_vectors * LANES):
+        row = <const common_type*>(<const char*>data + tile.offsets[p])
+        out = <real*>(tile.copy + p * width)
+        tile.copy[(p + 1) * width - 1] = splat(0)
+        for j in range(D):
+            out[j] = <real>row[j]
+    if not source.has_holes:
+        tile.rows, tile.row_stride = <const char*>tile.copy, width * VEC_BYTES
+    for t in range(0 if tile.broad else tile.n_vectors):
+        for j in range(width):
+            transpose(tile.copy + t * LANES * width + j, width * VEC_BYTES,
+                      tile.x + j * LANES * stride + t, stride * VEC_BYTES)
+
+
 cdef void read_rows(const common_type* data, const Source* source, Tile* tile) noexcept nogil:
     cdef index j, p, n = tile.n_vectors * LANES
     cdef const index* offsets = tile.offsets
     cdef const char* first
     cdef real* out
+    if source.column_stride == sizeof(common_type) and source.n_features >= 16 and LANES > 1:
+        convert_rows(data, source, tile)
+        return
     for j in range(source.n_features):
         first, out = <const char*>data + j * source.column_stride, column(tile, j)
         for p in range(n):

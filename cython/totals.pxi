@@ -17,6 +17,7 @@ cdef struct Pass:
     Blocks blocks
     Moments kind  # of each component's own entries
     bint hard
+    index n_gathered  # components whose moments are totalled: all, or all but the last
     char* near  # K, or NULL: which components are centred on the heaviest one's mean
     bint pooling  # one more component, about the heaviest centre, takes the products of all rows
     real* negligible  # K: rows of which a component has no larger share are left out of it
@@ -51,7 +52,7 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
         add_conditional_covariances(holes, &job.precisions, model, tile)
     cdef bint by_product = job.near != NULL and suits_product(&worker.own, tile,
                                                               <real>(NEGLIGIBLE / model.K))
-    for k in range(model.K):
+    for k in range(job.n_gathered):
         if by_product and job.near[k]:
             continue
         if has_holes and not once:
@@ -124,7 +125,9 @@ cdef int equip_workers(Pass* job, Arena arena) except -1 nogil:
         worker = job.workers + thread
         allocate_tile(&worker.tile, job.stride, model.D, model.K, arena)
         worker.tile.broad = job.kind == DIAGONAL and suits_broad(job.source, model)
-        allocate_sums(&worker.own, job.kind, model.K, model.D, job.centres, &worker.tile, arena)
+        worker.tile.pace = ceil_div(VEC_BYTES, 2 * job.n_gathered)
+        allocate_sums(&worker.own, job.kind, job.n_gathered, model.D, job.centres, &worker.tile,
+                      arena)
         if job.pooling:
             allocate_sums(&worker.pooled, FULL, 1, model.D,
                           job.centres + model.heaviest * job.centre_step, &worker.tile, arena)

@@ -140,6 +140,21 @@ def check_accumulate(X, model, family, counts=None, order=None, hard=False):
             assert_statistics(result, expected, moments, lanes.tolerance, note)
 
 
+def check_leaving_one_out(X, model, family, counts=None):
+    expected, components = oracle.Expectation(X, model).maximise(counts), packed(model, family)
+    mean = np.average(X, axis=0, weights=counts)
+    matrix = np.atleast_2d(np.cov(X.T, aweights=counts, bias=True))
+    for lanes in KERNELS:
+        table = lanes.table(X.astype(lanes.dtype), counts)
+        for moments, own in (("FULL", matrix), ("DIAGONAL", matrix.diagonal())):
+            whole = SimpleNamespace(means=mean[None], covariances=own[None].copy())
+            arguments = table, components, lanes.module.Moments[moments], False, None
+            result = lanes.module.accumulate(*arguments, 1, whole)
+            note = f"{lanes.name} {moments} X{X.shape} K={len(model.weights)}"
+            assert_statistics(result, expected, moments, lanes.tolerance, note)
+            assert_same_bits(result, lanes.module.accumulate(*arguments, 3, whole))
+
+
 def check_evaluate(X, model, family):
     truth, components = oracle.Expectation(X, model), packed(model, family)
     outputs = {
@@ -424,23 +439,25 @@ def assert_same_bits(results, expected):
 @pytest.mark.parametrize(
     "code", ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 )
-def test_every_type_and_byte_order_reads_as_its_values(rng, lanes, code):
+@pytest.mark.parametrize(("family", "D"), [("full", 5), ("full", 17), ("diag", 70)])
+def test_every_type_and_byte_order_reads_as_its_values(rng, lanes, code, family, D):
     dtype = np.dtype(code)
-    values = rng.normal(size=(333, 5)) * 30
+    values = rng.normal(size=(333, D)) * 30
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         values = np.clip(values + 100 * (dtype.kind == "u"), limits.min, limits.max).astype(dtype)
         values[:2, 0] = max(limits.min, -(2**40)), min(limits.max, 2**40)
     elif dtype.kind == "f":
         values[:2, 0] = 3e-6, -6e4  # float16's denormals, and its largest exponent
+        values[5::9, 3] = np.nan if D == 17 else 0
     X = (values > 0) if dtype.kind == "b" else values.astype(dtype)
-    _, model = problem(1, 5, 3, "full")
-    components = packed(model._replace(covariances=model.covariances * 900), "full")
+    _, model = problem(1, D, 3, family)
+    components = packed(model._replace(covariances=model.covariances * 900), family)
     expected = all_results(lanes, X.astype(lanes.dtype), components)
-    for order in "<>":
-        assert_same_bits(
-            all_results(lanes, X.astype(dtype.newbyteorder(order)), components), expected
-        )
+    records = np.zeros(len(X), [("flag", "u1"), ("row", dtype, (D,))])
+    records["row"] = X
+    for view in (*(X.astype(dtype.newbyteorder(order)) for order in "<>"), records["row"]):
+        assert_same_bits(all_results(lanes, view, components), expected)
 
 
 @each_kernel
@@ -580,6 +597,38 @@ def test_watching_the_centres_that_move_most_misses_no_row(rng, lanes, D, K, rea
         labels = cdist(X * scales, centres.means.astype(lanes.dtype) * scales).argmin(axis=1)
         counts, centres.means, _ = state.step(centres, 1 + step % 3)
         assert_array_equal(counts, np.bincount(labels, minlength=K))
+
+
+@each_family
+@pytest.mark.parametrize("D", [1, 2, 3, 5, 8, 13, 16, 20, 41, 70])
+def test_a_pass_that_leaves_one_component_out(rng, family, D):
+    for K in (2, 3, 4, 5, 6, 7, 8, 12, 16):
+        X, model = problem(700, D, K, family, separation=1.0)
+        check_leaving_one_out(X, model, family, rng.integers(4, size=700) * 1.0 if K % 3 else None)
+
+
+@each_family
+@pytest.mark.parametrize(("separation", "offset"), [(1, 3), (1, 100), (30, 0)])
+def test_leaving_one_out_of_distant_or_separated_clusters(family, separation, offset):
+    check_leaving_one_out(*problem(900, 9, 3, family, separation, offset), family)
+
+
+@each_family
+def test_leaving_out_a_component_that_turns_out_to_have_hardly_a_row(family):
+    X, model = problem(900, 9, 3, family, separation=1.0)
+    means = model.means + np.array([[0], [3], [0]])
+    check_leaving_one_out(X, model._replace(weights=np.array([0.1, 0.8, 0.1]), means=means), family)
+
+
+@each_kernel
+def test_the_component_that_is_left_out_comes_from_the_moments_given(lanes):
+    X, model = problem(900, 9, 3, "diag", separation=1.0)
+    whole = SimpleNamespace(means=X.mean(axis=0)[None], covariances=X.var(axis=0)[None] + 1)
+    table, components = lanes.table(X.astype(lanes.dtype)), packed(model, "diag")
+    arguments = table, components, lanes.module.Moments.DIAGONAL, False, None, 1
+    _, weights, _, plain = lanes.module.accumulate(*arguments)
+    excess = (lanes.module.accumulate(*arguments, whole)[3] - plain) * weights[:, None]
+    assert_close(excess, np.outer(model.weights == model.weights.max(), np.ones(9)), 1e-4, "")
 
 
 @each_kernel

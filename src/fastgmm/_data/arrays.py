@@ -12,11 +12,13 @@ from fastgmm._components import Components
 from fastgmm._data.holes import empty_rows, pattern_order
 from fastgmm._data.rows import Join, Rows, T
 from fastgmm._data.survey import INFINITY_MESSAGE, Survey
+from fastgmm._data.whole import lone_statistics, whole_of
 from fastgmm._native import kernel, kernel32
 from fastgmm._native.codes import Finding, Moments, Output
 from fastgmm._statistics import Statistics
 
 CHUNK_ROWS = 1 << 18
+FEW = 16  # components, of which leaving one out is worth while
 BY_COMPONENT = frozenset({Output.RESPONSIBILITIES, Output.SCORES, Output.DISTANCES})
 
 Bulk = tuple[np.ndarray, float]  # a point, and a distance from it within which most rows lie
@@ -47,6 +49,7 @@ class ArrayRows(Rows):
         self.single = X.dtype.char == "f"
         self.may_have_holes = X.dtype.kind == "f"
         self.first, self.weight_before = 0, 0.0
+        self._wholes: dict[tuple[Moments, bool], Statistics | None] = {}
 
     def _survey(self) -> Survey:
         module = kernel32 if self.single and self.weights is None else kernel
@@ -125,20 +128,42 @@ class ArrayRows(Rows):
         *,
         hard: bool = False,
         wide: bool = False,
+        whole: Statistics | None = None,
     ) -> Statistics:
-        total = self.survey.total_weight
+        total, options = self.survey.total_weight, (moments, hard, floor, self.threads)
         if self.fits_float32 and not wide and components.narrow:
-            table = self._narrow_table
-            result = kernel32.accumulate(table, components, moments, hard, floor, self.threads)
+            result = kernel32.accumulate(self._narrow_table, components, *options, whole)
             if math.isfinite(result[0]):
                 return Statistics(total, *result, True)
-        result = kernel.accumulate(self.wide_table, components, moments, hard, floor, self.threads)
+            whole = None  # it has only float32's digits
+        result = kernel.accumulate(self.wide_table, components, *options, whole)
         if not math.isfinite(result[0]):
             raise ValueError(
                 "Some rows lie too many standard deviations from every component for float64. "
                 "Check the starting values and reg_covar, or rescale the data."
             )
         return Statistics(total, *result)
+
+    def expect(self, components: Components, moments: Moments, floor: np.ndarray) -> Statistics:
+        """With few components, passes after the first have the heaviest one's by subtraction."""
+        K = len(components.weights)
+        if K > FEW or not self._may_leave_out or (moments == Moments.POOLED and K > 1):
+            return self.accumulate(components, moments, floor)
+        narrow = self.fits_float32 and components.narrow
+        whole = self._wholes.get((moments, narrow))
+        if whole is None:
+            statistics = self.accumulate(components, moments, floor)
+            self._wholes[moments, statistics.narrow] = whole_of(statistics, components)
+            return statistics
+        if not (kernel32 if narrow else kernel).can_leave_out(components, whole):
+            return self.accumulate(components, moments, floor)
+        if K == 1:
+            return lone_statistics(whole, components) or self.accumulate(components, moments, floor)
+        return self.accumulate(components, moments, floor, whole=whole)
+
+    @cached_property
+    def _may_leave_out(self) -> bool:
+        return len(self.X) >= 1000 and self.X.size >= 16_000 and not self.survey.has_holes
 
     @property
     def is_empty(self) -> bool:

@@ -59,6 +59,10 @@ class Rows(ABC):
     ) -> Statistics:
         """One pass. Variances below `floor` need not be accurate; `wide` forbids float32 lanes."""
 
+    def expect(self, components: Components, moments: Moments, floor: np.ndarray) -> Statistics:
+        """A fit's E-step: a pass that may use what earlier ones learnt of the rows."""
+        return self.accumulate(components, moments, floor)
+
     @abstractmethod
     def evaluate(
         self, components: Components, output: Output, single: bool = False, refusal: str = ""

@@ -78,4 +78,5 @@ class Variational:
 
     def objective(self, statistics: Statistics, before: Components, after: Any) -> float:
         """The evidence lower bound over all the rows."""
-        return algebra.entropy(statistics, before) + after.log_normaliser
+        entropy = statistics.log_likelihood - algebra.mean_score(statistics, before)
+        return entropy * statistics.total + after.log_normaliser

@@ -41,8 +41,15 @@ class Assignments:
     def step(self, centres: Any, threads: int) -> tuple[ndarray, ndarray, float]: ...
 
 def accumulate(
-    table: Table, components: Any, moments: Moments, hard: bool, floor: ndarray | None, threads: int
+    table: Table,
+    components: Any,
+    moments: Moments,
+    hard: bool,
+    floor: ndarray | None,
+    threads: int,
+    whole: Any = None,
 ) -> tuple[float, ndarray, ndarray, ndarray]: ...
+def can_leave_out(components: Any, whole: Any) -> bool: ...
 def evaluate(table: Table, components: Any, output: Output, out: ndarray, threads: int) -> int: ...
 def survey(table: Table, threads: int) -> tuple[ndarray, ndarray, bool]: ...
 def spread_seeds(

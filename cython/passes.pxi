@@ -1,0 +1,76 @@
+# The stages of a pass for statistics: its centres, its run, and what it says of the likelihood.
+
+cdef enum:
+    ALONE = 0  # for the threads: the pass runs within another task, and takes no GIL
+
+
+cdef int set_up_pass(Pass* job, const Source* source, const Model* model, bint hard,
+                     Arena arena) except -1 nogil:
+    cdef index k
+    job.source, job.model, job.hard, job.n_gathered = source, model, hard, model.K
+    job.centre_step = round_up(model.D, LANES)
+    job.centres = <real*>arena.zeros(model.K * job.centre_step, sizeof(real))
+    job.negligible = <real*>arena.take(model.K, sizeof(real))
+    for k in range(model.K):
+        job.negligible[k] = <real>(NEGLIGIBLE * min(model.weights[k], 1.0))
+    return 0
+
+
+cdef int choose_centres(Pass* job, Moments moments, const double* new_means,
+                        Arena arena) except -1 nogil:
+    """Centre on the given means, with shortcuts; or in a repeat, on the new means and without."""
+    cdef const Model* model = job.model
+    cdef const double* centres = model.given_means if new_means == NULL else new_means
+    cdef const double* centre
+    cdef index k, j, K = model.K, D = model.D
+    cdef bint shortcuts = new_means == NULL and not job.hard
+    job.stand_in = NULL
+    if job.source.has_holes and shortcuts and can_fill_once(model, moments):
+        job.stand_in = <StandIn*>arena.take(1, sizeof(StandIn))
+        pack_stand_in(job.stand_in, model, arena)
+    elif job.source.has_holes:
+        pack_precisions(&job.precisions, model, arena)
+        shortcuts = False
+    job.pooling = shortcuts and moments == POOLED and model.amplification < AMPLIFICATION
+    job.kind = MEANS if job.pooling else FULL if moments == POOLED else moments
+    job.near = NULL
+    if job.stand_in != NULL or (shortcuts and (job.pooling or moments == DIAGONAL)
+                                and K > 2 and D > GROUP):
+        job.near = <char*>arena.take(K, 1)
+    for k in range(K):
+        centre = centres + k * D
+        if job.near != NULL:
+            job.near[k] = k == model.heaviest or job.stand_in != NULL or is_near_heaviest(model, k)
+            centre = centres + (model.heaviest if job.near[k] else k) * D
+        for j in range(D):
+            job.centres[k * job.centre_step + j] = <real>centre[j]
+    return 0
+
+
+cdef int run_pass(Pass* job, int threads, Arena arena) except -1 nogil:
+    plan_pass(job, max(threads, 1), arena)
+    equip_workers(job, arena)
+    if threads == ALONE:
+        add_blocks_alone(accumulate_block, job, &job.blocks, &job.waves)
+    else:
+        with gil:
+            add_blocks(accumulate_block, job, &job.blocks, &job.waves)
+    return 0
+
+
+cdef bint left_out_too_much(Pass* job, const Result* result) noexcept nogil:
+    """What was negligible beside a component's old weight may not be beside its new one."""
+    cdef bint found = False
+    cdef index k
+    for k in range(job.model.K if job.model.D > GROUP and not job.hard else 0):
+        if job.negligible[k] > 100 * NEGLIGIBLE * result.weights[k]:
+            job.negligible[k], found = 0, True
+    return found
+
+
+cdef double mean_log_likelihood(const Pass* job, const Result* result) noexcept nogil:
+    cdef double bits = job.waves.totals[1] / job.waves.totals[0] + job.model.base
+    cdef index k
+    for k in range(job.model.K):
+        bits += result.weights[k] * job.model.offset_errors[k]
+    return bits * LN2
