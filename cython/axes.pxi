@@ -10,19 +10,24 @@ cdef enum:
     JACOBI_FEATURES = 10  # with more, LAPACK is faster
 
 
-cdef bint principal_axes(double* matrix, index D, double* variances, double* axes,
+cdef bint principal_axes(Stack* matrices, double* variances, double* axes,
                          double* scratch) noexcept nogil:
-    """Write a covariance's eigenvalues, ascending, and eigenvectors. The matrix is overwritten.
+    """Write each one's eigenvalues, ascending, and eigenvectors. The matrices are overwritten."""
+    cdef index k, D = matrices.D
+    if D > JACOBI_FEATURES and not axes_by_lapack(matrices, axes):
+        return False
+    for k in range(matrices.count):
+        if D > JACOBI_FEATURES:  # LAPACK's own eigenvalues are poor if the units differ widely
+            turn_matrix(member(matrices, k), axes + k * D * D, D, scratch)
+            read_variances(member(matrices, k), D, variances + k * D)
+        else:
+            axes_by_jacobi(member(matrices, k), D, variances + k * D, axes + k * D * D)
+    return True
 
-    Jacobi's method is quick for small D, and stays accurate when the features' units differ widely.
-    """
+
+cdef void axes_by_jacobi(double* matrix, index D, double* variances, double* axes) noexcept nogil:
+    """Quick for small D, and accurate in any units."""
     cdef index i, j, least
-    if D > JACOBI_FEATURES:
-        if not axes_by_lapack(matrix, D, axes):
-            return False
-        turn_matrix(matrix, axes, D, scratch)  # LAPACK's own eigenvalues lack that accuracy
-        read_variances(matrix, D, variances)
-        return True
     memset(axes, 0, D * D * sizeof(double))
     for i in range(D):
         axes[i * (D + 1)] = 1
@@ -38,16 +43,15 @@ cdef bint principal_axes(double* matrix, index D, double* variances, double* axe
         if least != i:  # a quarter turn swaps two axes
             variances[i], variances[least] = variances[least], variances[i]
             rotate(axes + i, axes + least, D, D, 0, 1)
-    return True
 
 
-cdef bint axes_by_lapack(double* matrix, index D, double* axes) noexcept with gil:
-    cdef Stack one = Stack(matrix, 1, D, True)
+cdef bint axes_by_lapack(const Stack* matrices, double* axes) noexcept with gil:
+    cdef index size = matrices.count * entries_of(matrices)
     try:
-        vectors = contiguous(eigh(array_of(&one))[1])
+        vectors = contiguous(eigh(array_of(matrices))[1])
     except LinAlgError:
         return False
-    memcpy(axes, doubles(vectors, D * D), D * D * sizeof(double))
+    memcpy(axes, doubles(vectors, size), size * sizeof(double))
     return True
 
 

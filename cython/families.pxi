@@ -27,11 +27,8 @@ cdef bint resize_along_own_axes(Stack* own, const Stack* last, Update* update) n
     """Each component keeps its principal axes, matched by rank."""
     cdef index k, D = own.D
     cdef Stack variances = Stack(update.variances, update.K, D, False)
-    for k in range(update.K):
-        if not principal_axes(member(own, k), D, member(&variances, k), update.axes + k * D * D,
-                              update.root):
-            return False
-    if not resize(&variances, last, update):
+    if not (principal_axes(own, variances.values, update.axes, update.root)
+            and resize(&variances, last, update)):
         return False
     for k in range(update.K):
         assemble(update.axes + k * D * D, member(&variances, k), D, update.root, member(own, k))
@@ -41,15 +38,15 @@ cdef bint resize_along_own_axes(Stack* own, const Stack* last, Update* update) n
 cdef bint resize_along_common_axes(Stack* own, const Stack* last, Update* update) noexcept nogil:
     """Alternate between the variances and plane rotations; neither lowers the likelihood."""
     cdef index k, turn, K = update.K, D = own.D
-    cdef Stack variances = Stack(update.variances, K, D, False)
+    cdef Stack variances = Stack(update.variances, K, D, False), blend = Stack(update.shape, 1, D, True)
     cdef double* before = variances.values + K * D
     if last == NULL:
-        pool(own, update.weights, K, update.shape)
+        pool(own, update.weights, K, blend.values)
     else:  # any irregular blend of the last covariances has their axes
         for k in range(K):
             update.volumes[k] = sqrt(k + 2.0) / mean_variance(last, k)
-        pool(last, update.volumes, K, update.shape)
-    if not principal_axes(update.shape, D, update.row, update.axes, update.root):
+        pool(last, update.volumes, K, blend.values)
+    if not principal_axes(&blend, update.row, update.axes, update.root):
         return False
     for k in range(K):
         turn_matrix(member(own, k), update.axes, D, update.root)

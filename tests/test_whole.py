@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 def overlapping(K, D=8):
-    return oracle.blobs(3000, K, D, separation=1.0)
+    return oracle.blobs(8000, K, D, separation=1.0)
 
 
 def both_ways(monkeypatch, estimator, K, X, weights=None, **parameters):
@@ -42,7 +42,7 @@ def assert_same_fit(quick, plain, tolerance):
 @pytest.mark.parametrize("K", [1, 2, 5])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-10), ("f4", 2e-4)])
 def test_the_fit_is_the_same(monkeypatch, rng, estimator, family, K, dtype, tolerance):
-    X, weights = overlapping(K).astype(dtype), rng.integers(3, size=3000)
+    X, weights = overlapping(K).astype(dtype), rng.integers(3, size=8000)
     fits = both_ways(monkeypatch, estimator, K, X, weights, covariance_type=family)
     assert_same_fit(*fits, tolerance)
 

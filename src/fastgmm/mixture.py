@@ -16,7 +16,6 @@ from fastgmm._data.convert import as_array, as_labels, as_numbers, as_weights, c
 from fastgmm._features import Features
 from fastgmm._fit.labelled import fit_groups
 from fastgmm._native.codes import Output
-from fastgmm._native.threads import thread_count
 from fastgmm._parameters import checked_components, finite_array
 from fastgmm._randomness import Seed, as_generator
 from fastgmm._summary import summary
@@ -74,7 +73,7 @@ class Mixture:
         """
         array = as_array(X)
         weights = as_weights(sample_weight, len(array))
-        rows = ArrayRows(array, weights, thread_count(), column_names(X))
+        rows = ArrayRows(array, weights, None, column_names(X))
         return from_components(fit_groups(rows, as_labels(labels, len(array))), rows.names)
 
     @classmethod

@@ -41,10 +41,10 @@ class ArrayRows(Rows):
         self,
         X: np.ndarray,
         weights: np.ndarray | None = None,
-        threads: int = 1,
+        n_threads: int | None = 1,
         names: list[str] | None = None,
     ) -> None:
-        self.X, self.weights, self.threads, self.names = X, weights, threads, names
+        self.X, self.weights, self.n_threads, self.names = X, weights, n_threads, names
         self.n_features = X.shape[1]
         self.single = X.dtype.char == "f"
         self.may_have_holes = X.dtype.kind == "f"
@@ -163,7 +163,8 @@ class ArrayRows(Rows):
 
     @cached_property
     def _may_leave_out(self) -> bool:
-        return len(self.X) >= 1000 and self.X.size >= 16_000 and not self.survey.has_holes
+        repays = len(self.X) >= 1000 and len(self.X) * (self.n_features + 6) >= 100_000
+        return repays and not self.survey.has_holes
 
     @property
     def is_empty(self) -> bool:
@@ -179,9 +180,11 @@ class ArrayRows(Rows):
         if output == Output.IMPUTED:
             out[:] = self.X
         module = kernel32 if narrow else kernel
+        # Asking the system for the number of threads would take longer than so few rows do.
+        brief = len(self.X) * len(components.weights) * (self.n_features + 5) ** 2 < 1e6
         for has_holes in (False, True):
             table = module.Table(self.X, None, 1.0, None, has_holes)
-            finding = module.evaluate(table, components, output, out, self.threads)
+            finding = module.evaluate(table, components, output, out, 1 if brief else self.threads)
             if finding == Finding.INFINITE:
                 raise ValueError(INFINITY_MESSAGE)
             if finding == Finding.CLEAN:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+DOUBLE = np.dtype(np.float64)
+
 
 def column_names(X: Any) -> list[str] | None:
     """A DataFrame's column names, if they are all text."""
@@ -25,6 +27,8 @@ def as_array(X: Any) -> np.ndarray:
 def as_doubles(values: Any) -> np.ndarray:
     """Aligned, C-contiguous float64, as the kernel takes all but rows. Copied only if need be."""
     array = np.asarray(values, np.float64, order="C")
+    if array.dtype is DOUBLE and array.flags.aligned:
+        return array
     return _plainly_typed(array if array.flags.aligned else array.copy())
 
 

@@ -43,9 +43,9 @@ for _codes in (Moments, Output, Verdict):
 class DaskRows(Rows):
     """Each task uses one thread: the user's scheduler decides how many run at once."""
 
-    def __init__(self, X: Any, sample_weight: Any, threads: int) -> None:
+    def __init__(self, X: Any, sample_weight: Any, n_threads: int | None) -> None:
         X, self.names = _as_dask_array(X), column_names(X)
-        self.threads, self.sample_weight = threads, sample_weight
+        self.n_threads, self.sample_weight = n_threads, sample_weight
         check_dimensions(X.shape)
         self.X = (_with_known_sizes(X) if np.isnan(X.shape[1]) else X).rechunk({1: -1})
         self.n_features = int(self.X.shape[1])

@@ -11,6 +11,7 @@ from fastgmm._caching import cached_property
 from fastgmm._components import Components
 from fastgmm._data.survey import Survey
 from fastgmm._native.codes import Moments, Output
+from fastgmm._native.threads import thread_count
 from fastgmm._statistics import Statistics
 
 if TYPE_CHECKING:
@@ -24,7 +25,11 @@ class Rows(ABC):
     n_features: int
     names: list[str] | None
     single: bool  # the values are float32
-    threads: int
+    n_threads: int | None  # as the user gave it
+
+    @cached_property
+    def threads(self) -> int:
+        return thread_count(self.n_threads)
 
     @cached_property
     def survey(self) -> Survey:

@@ -44,10 +44,10 @@ class Survey:
 
     @cached_property
     def widest(self) -> float:
-        return float(self.spread.max())
+        return max(self.spread.tolist())
 
     def check_values(self) -> None:
-        if self.low.min() == -np.inf or self.high.max() == np.inf:
+        if -np.inf in self.low.tolist() or np.inf in self.high.tolist():
             raise ValueError(INFINITY_MESSAGE)
 
     def check_weight(self) -> None:

@@ -25,7 +25,8 @@ SKLEARN_STARTS = ("kmeans", "k-means++", "random", "random_from_data")
 
 @cache
 def _foreign_bases(cls: type) -> list[type]:
-    return [c for c in cls.__mro__ if c.__module__.partition(".")[0] not in ("fastgmm", "sklearn")]
+    known = ("fastgmm", "sklearn", "builtins")
+    return [c for c in cls.__mro__ if c.__module__.partition(".")[0] not in known]
 
 
 def refuse_overrides(estimator: Any) -> None:

@@ -1,7 +1,6 @@
 """From GaussianMixture's parameters to a maximum-likelihood fit: starts, runs and rivals."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -44,7 +43,7 @@ class MaximisingEstimator(MixtureEstimator):
             family, ridge_for(rows, self.reg_covar, family), None, rows.threads
         )
         problem = Problem(rows, self.n_components, rule)
-        plan = self._plan(rows, replace(rule, fixed=fixed))
+        plan = self._plan(rows, MaximumLikelihood(family, rule.ridge, fixed, rows.threads))
         searching = isinstance(self.init_params, str) and self.init_params == "auto"
         may_revive = searching and fixed is None and self.max_iter > 0
 

@@ -3,6 +3,8 @@
 Distances are in units of `variances`: one number for plain k-means, or one for each feature.
 """
 
+import math
+
 import numpy as np
 
 from fastgmm._components import Components
@@ -23,8 +25,11 @@ def spread_seeds(rows: ArrayRows, K: int, variances: np.ndarray, draws: Draws) -
     """K rows that lie far apart."""
     if rows.survey.has_holes:
         rows = _without_holes(rows, max(1 << 14, 16 * K))
-    n_candidates = 2 + int(np.log(K))
-    first = int(at_quantiles(rows, draws.random(1)).numbers[0])
+    n_candidates, quantile = 2 + int(math.log(K)), draws.random(1)
+    if rows.weights is None:
+        first = int(quantile[0] * len(rows.X))
+    else:
+        first = int(at_quantiles(rows, quantile).numbers[0])
     metric = Components.centres(np.zeros((1 + n_candidates, rows.n_features)), variances)
     bulk = _bulk(rows, variances) if K >= 32 and rows.n_features >= 16 else None
     numbers = rows.spread_seeds(metric, first, draws.random((K - 1, n_candidates)), bulk)
@@ -50,7 +55,8 @@ def _without_holes(rows: ArrayRows, size: int) -> ArrayRows:
 def lloyd(
     rows: ArrayRows, means: np.ndarray, variances: np.ndarray, max_iter: int = 300
 ) -> Components:
-    tolerance = 1e-4 * (rows.overall(Moments.DIAGONAL).covariances / variances).mean()
+    spreads = (rows.overall(Moments.DIAGONAL).covariances[0] / variances).tolist()
+    tolerance = 1e-4 * sum(spreads) / len(spreads)
     centres, state = Components.centres(means, variances), None
     bulk = _bulk(rows, variances) if len(means) >= 12 and rows.n_features >= 8 else None
     for _ in range(max_iter):

@@ -50,6 +50,10 @@ class Ridge:
         """After a fit: lower the ridge if it distorts a component, and say whether it did."""
         return False
 
+    def is_constant(self, squared_steps: np.ndarray | None) -> bool:
+        """Whether it will only ever be added as it is, given the least gaps between values."""
+        return True
+
 
 class AutoRidge(Ridge):
     """scikit-learn's amount on data in ordinary units, and as harmless in any others."""
@@ -97,6 +101,11 @@ class AutoRidge(Ridge):
             self._set(np.maximum(self.values, 10 * share * variances.max(axis=0)))
             return super().add_to(covariances)
         return result
+
+    def is_constant(self, squared_steps: np.ndarray | None) -> bool:
+        if squared_steps is None or self._has_holes or self._may_be_lost:
+            return False
+        return bool(((self.values <= 0.01 * squared_steps) | (squared_steps == 0)).all())
 
     def relax(self, rows: Rows, components: Components) -> bool:
         if self.flattest(components) < 0.009:  # it is under 1% of every variance

@@ -13,7 +13,7 @@ from fastgmm._data import Rows
 from fastgmm._fit.fixed import count_parameters
 from fastgmm._fit.likelihood import MaximumLikelihood
 from fastgmm._fit.ridge import AutoRidge, Ridge, ridge_for
-from fastgmm._fit.scales import local_variances
+from fastgmm._fit.scales import N_ROWS, local_variances
 from fastgmm._fit.selection import seeds
 from fastgmm._fit.selection.candidates import Candidate, Settings, price
 from fastgmm._fit.selection.race import Effort, Entry, Race, Result
@@ -82,6 +82,8 @@ class Contest:
         self._judge = Judge(rows)
         kinds = {candidate.family.isotropic: candidate.family for candidate in candidates}
         ridges = {kind: _common_ridge(rows, settings.reg_covar, f) for kind, f in kinds.items()}
+        steps = self._judge.squared_steps if rows.survey.n_live <= N_ROWS else None
+        self._constant_ridges = all(ridge.is_constant(steps) for ridge in ridges.values())
         self.rules = {
             c: MaximumLikelihood(c.family, ridges[c.family.isotropic], settings.fixed(c))
             for c in candidates
@@ -165,8 +167,9 @@ class Contest:
         return Entry(self.rules[candidate], start, target, least)
 
     def _race(self, entries: list[Entry], effort: Effort, count: Count) -> list[Result | None]:
-        results = []
-        for result in Race(self.rows, self._evidence, effort, self.settings.max_iter).run(entries):
+        results, max_iter = [], self.settings.max_iter
+        race = Race(self.rows, self._evidence, effort, max_iter, self._constant_ridges)
+        for result in race.run(entries):
             results.append(result)
             count()
         return results

@@ -1,5 +1,6 @@
 """Many independent fits to one set of rows, side by side where they can be."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from fastgmm._fit.plan import Plan
 from fastgmm._native import algebra
 
 HARMLESS = 0.01  # a ridge's share of a variance
+TINY = 1000  # values in a table on which dozens of plain iterations cost less than a plan
+AT_REST = 1e-6  # nats an iteration
 
 
 class Effort(NamedTuple):
@@ -45,6 +48,7 @@ class Race:
     evidence: float  # the observations over which nats are counted
     effort: Effort
     max_iter: int
+    constant_ridges: bool
 
     def run(self, entries: list[Entry]) -> Iterator[Result | None]:
         """Each entry's result; None if it became singular, or is of no interest.
@@ -56,7 +60,7 @@ class Race:
         for entry, trial in zip(entries, trials):
             if trial is None or trial.failed:
                 yield self._planned(entry, entry.start)
-            elif trial.flattest() > HARMLESS:
+            elif self._needs_plan(trial):
                 yield self._planned(entry, Components(*trial.parameters()))
             elif trial.log_likelihood > entry.least:
                 components = Components(*trial.parameters())
@@ -64,18 +68,28 @@ class Race:
             else:
                 yield None
 
+    def _needs_plan(self, trial: algebra.Trial) -> bool:
+        if self.effort.accelerate and not trial.converged:
+            return True
+        return not self.constant_ridges and trial.flattest() > HARMLESS
+
     def _stop(self, entry: Entry) -> algebra.OutOfReach:
         patience, tolerance, stretch, _ = self.effort
         return algebra.OutOfReach(entry.target, patience, tolerance / self.evidence, stretch)
 
     def _trial(self, entry: Entry) -> algebra.Trial | None:
         rows, rule, ridge = self.rows, entry.rule, entry.rule.ridge
-        if self.effort.accelerate or rule.fixed is not None or ridge.may_vanish:
+        if not isinstance(rows, ArrayRows) or rule.fixed is not None or ridge.may_vanish:
             return None
-        assert isinstance(rows, ArrayRows)  # only a sample is explored by plain EM
-        stop = self._stop(entry)
+        if not self.effort.accelerate:
+            stop, max_iter = self._stop(entry), self.max_iter
+        elif rows.X.size <= TINY:  # plain EM may crawl, so it has to come to rest to be believed
+            stop = algebra.OutOfReach(-math.inf, 1, AT_REST / self.evidence, self.effort.stretch)
+            max_iter = min(self.max_iter, 40)
+        else:
+            return None
         return algebra.Trial(
-            rows.wide_table, entry.start, rule.family, ridge.values, stop, self.max_iter
+            rows.wide_table, entry.start, rule.family, ridge.values, stop, max_iter
         )
 
     def _planned(self, entry: Entry, start: Components) -> Result | None:

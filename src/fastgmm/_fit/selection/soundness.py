@@ -107,7 +107,7 @@ class Judge:
         tied = (ordered[run:] == ordered[:-run]).any(axis=0) | (self.rows.survey.n_live > N_ROWS)
         with np.errstate(divide="ignore", over="ignore"):
             least = np.where(tied, NEEDLE / local_variances(self.rows), np.inf)
-            return (least, self._squared_steps**-1) if tied.any() else None
+            return (least, self.squared_steps**-1) if tied.any() else None
 
     def owed_to_ties(self, components: Components, family: Family) -> float:
         """At most how much of the mean log-likelihood comes from components that sit on ties.
@@ -119,7 +119,7 @@ class Judge:
         sharp = precisions > self._finest_precisions(family)
         if len(components.weights) == 1 or not np.count_nonzero(sharp):
             return 0.0
-        losses = (sharp * precisions * self._squared_steps).sum(axis=1) / 24
+        losses = (sharp * precisions * self.squared_steps).sum(axis=1) / 24
         return float((losses * components.weights).sum())
 
     def _finest_precisions(self, family: Family) -> np.ndarray:
@@ -129,11 +129,11 @@ class Judge:
             own = ridge_for(rows, "auto", family).add_to(rows.overall(family.moments).covariances)
             whole = layout.precision_diagonals(factorise(own))[0]
             with np.errstate(divide="ignore", over="ignore"):
-                self._finest[key] = np.maximum(2 * np.pi / self._squared_steps, 2 * whole)
+                self._finest[key] = np.maximum(2 * np.pi / self.squared_steps, 2 * whole)
         return self._finest[key]
 
     @cached_property
-    def _squared_steps(self) -> np.ndarray:
+    def squared_steps(self) -> np.ndarray:
         """Of each feature's smallest gap between distinct values; 0 for a constant."""
         later = self._ordered[1:]
         gaps = later - self._ordered[:-1]
