@@ -71,7 +71,9 @@ def from_estimator(
 def ours(problem: Problem, **settings: Any) -> Engine:
     import fastgmm
 
-    return from_estimator(fastgmm.GaussianMixture, problem, **settings)
+    engine = from_estimator(fastgmm.GaussianMixture, problem, **settings)
+    # With one component only the first iteration reads the rows, and a fit takes two.
+    return engine._replace(counts=(0, 2)) if problem.n_components == 1 else engine
 
 
 def _attempt(engine: Engine, iterations: int) -> Outcome | None:

@@ -1,4 +1,4 @@
-"""The arithmetic limit: an iteration's operations at the machine's multiply-add rate."""
+"""The machine's limits on an iteration: its multiply-add rate, and how fast it reads the rows."""
 
 import ctypes
 import math
@@ -10,29 +10,55 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from .data import Problem
+import numpy as np
+
+from .data import Array, Problem
 from .machine import threads
 from .paths import BENCH
 from .timing import race
 
 
 @cache
-def multiply_add_rate() -> float:
-    """float64 multiply-adds a second on all threads, or NaN without a C compiler."""
+def _loops() -> ctypes.CDLL | None:
+    """None without a C compiler."""
     with tempfile.TemporaryDirectory() as folder:
-        library = str(Path(folder, "multiply_add.so"))
+        library = str(Path(folder, "limits.so"))
         command = shlex.split(os.environ.get("CC", "cc"))
         command += ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
         try:
-            subprocess.run([*command, str(BENCH / "multiply_add.c"), "-o", library], check=True)
+            subprocess.run([*command, str(BENCH / "limits.c"), "-o", library], check=True)
         except (OSError, subprocess.CalledProcessError):
-            return math.nan
-        multiply_add = ctypes.CDLL(library).multiply_add
+            return None
+        return ctypes.CDLL(library)
+
+
+@cache
+def multiply_add_rate() -> float:
+    """float64 multiply-adds a second on all threads."""
+    if (loops := _loops()) is None:
+        return math.nan
+    multiply_add = loops.multiply_add
     multiply_add.argtypes, multiply_add.restype = [ctypes.c_long], ctypes.c_double
     with ThreadPoolExecutor(threads()) as pool:
         steps = [10_000_000] * threads()
         best = race({"all": lambda: sum(pool.map(multiply_add, steps))}, rounds=10)["all"]
     return float(best.result / best.seconds)
+
+
+def reading_seconds(problem: Problem) -> float:
+    """The time that all threads take merely to read the rows."""
+    if (loops := _loops()) is None:
+        return math.nan
+    loops.read_all.argtypes, loops.read_all.restype = [ctypes.c_void_p, ctypes.c_long], None
+    parts = np.array_split(np.ascontiguousarray(problem.X), threads())
+    repeats = max(1, int(2e8 // problem.X.nbytes))  # so that handing out the work does not count
+
+    def read(part: Array) -> None:
+        for _ in range(repeats):
+            loops.read_all(part.ctypes.data, part.nbytes // 8)
+
+    with ThreadPoolExecutor(threads()) as pool:
+        return race({"all": lambda: list(pool.map(read, parts))}, rounds=3)["all"].seconds / repeats
 
 
 def limit_seconds(problem: Problem) -> float:

@@ -8,10 +8,10 @@ from typing import Any
 from .. import chart, peers
 from ..data import SHAPES, Problem
 from ..engines import OURS, SKLEARN, Engine, ours, time_iterations
-from ..limit import limit_note, limit_seconds
+from ..limit import limit_note, limit_seconds, reading_seconds
 from ..options import Options
 from ..report import Report
-from ..table import RATIO, Check, Table, agree, percent
+from ..table import RATIO, Cell, Check, Table, agree, ms, percent
 from ..timing import Timed, seconds
 
 ONEDAL = "oneDAL"
@@ -45,7 +45,13 @@ def check_answers(engine: Engine, runs: Mapping[str, Timed], problem: Problem) -
 
 
 def add_row(
-    table: Table, label: str, problem: Problem, names: list[str], rounds: int, **settings: Any
+    table: Table,
+    label: str,
+    problem: Problem,
+    names: list[str],
+    rounds: int,
+    with_reading: bool = False,
+    **settings: Any,
 ) -> float:
     """Time one problem. Returns the speed-up that the reachable share of the limit would give."""
     engines = {OURS: ours(problem, **settings)}
@@ -56,7 +62,10 @@ def add_row(
     reachable = math.inf if math.isnan(reachable) else reachable
     target = min(LARGE_TARGET if problem.large else SMALL_TARGET, reachable)
     check = check_answers(engines[OURS], runs, problem)
-    table.compare(label, taken, ONEDAL, target, check, {SHARE: percent(limit / taken[OURS])})
+    cells: dict[str, Cell] = {SHARE: percent(limit / taken[OURS])}
+    if with_reading and problem.large:
+        cells["reading alone"] = ms(reading_seconds(problem))
+    table.compare(label, taken, ONEDAL, target, check, cells)
     return reachable
 
 

@@ -16,9 +16,8 @@ from ..table import Table, agree
 from ..timing import seconds
 from .fit import fit
 
-SHAPES = [
-    Shape(*size, kind) for size in ((100_000, 3, 5), (30_000, 16, 16)) for kind in COVARIANCE_TYPES
-]
+SIZES = ((100_000, 3, 5), (30_000, 16, 16), (2000, 10, 3), (10_000, 128, 5))
+SHAPES = [Shape(*size, kind) for size in SIZES for kind in COVARIANCE_TYPES]
 METHODS = ("predict", "predict_proba", "score_samples")
 TARGET, MEAN_TARGET = 8, 15
 NOTE = (

@@ -21,6 +21,7 @@ OTHER_SHAPES = (
     Shape(20_000, 256, 10, "diag"),
     Shape(100_000, 20, 5, "diag"),
     Shape(200_000, 40, 2, "diag"),
+    Shape(100_000, 128, 2, "diag"),
     Shape(50_000, 128, 1, "diag"),
 )
 SEPARATED = (Shape(300_000, 3, 5), Shape(100_000, 16, 16), Shape(50_000, 39, 32, "diag"))
@@ -61,14 +62,17 @@ def cases(options: Options) -> Iterator[tuple[Case, Settings]]:
 
 def run(report: Report, options: Options) -> None:
     names = [ONEDAL] if report.has(ONEDAL) else []
-    text = f"{note()} oneDAL always gets unweighted, row-major float64."
+    text = (
+        f"{note()} oneDAL always gets unweighted, row-major float64. Reading alone is the time of "
+        "a C loop that only adds up those rows, on the same threads."
+    )
     with report.table("An EM iteration on other shapes and inputs", text) as table:
         reachable = {}
         for case, settings in cases(options):
             if options.wants(case.label):
                 problem = case.problem(np.float64)
                 extra = settings(problem.X)
-                ratio = add_row(table, case.label, problem, names, options.rounds, **extra)
+                ratio = add_row(table, case.label, problem, names, options.rounds, True, **extra)
                 if problem.large:
                     reachable[case.label] = ratio
         add_mean(table, reachable)
