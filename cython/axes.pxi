@@ -1,127 +1,148 @@
 # The axes of covariance matrices, for the families that treat shape and orientation apart.
 #
-# Axes are the columns of D x D orthogonal matrices.
+# Axes are the rows of D x D orthogonal matrices. Everything here combines whole rows, which keeps
+# the features apart. So, unlike LAPACK's methods, it stays accurate when their units differ widely.
 
 from libc.math cimport atan2, cos, sin
 
-from numpy.linalg import LinAlgError, eigh
-
 cdef enum:
-    JACOBI_FEATURES = 10  # with more, LAPACK is faster
+    BAND = 8  # rows that meet all later ones together
 
 
-cdef bint principal_axes(Stack* matrices, double* variances, double* axes,
-                         double* scratch) noexcept nogil:
-    """Write each one's eigenvalues, ascending, and eigenvectors. The matrices are overwritten."""
-    cdef index k, D = matrices.D
-    if D > JACOBI_FEATURES and not axes_by_lapack(matrices, axes):
+cdef inline void rotate(double* first, double* second, index D, double cosine,
+                        double sine) noexcept nogil:
+    cdef index i
+    for i in range(D):
+        first[i], second[i] = (cosine * first[i] + sine * second[i],
+                               cosine * second[i] - sine * first[i])
+
+
+cdef bint is_rounding(double between, const double* first, const double* second,
+                      index D) noexcept nogil:
+    """Of an inner product. The least lean towards a far wider axis would swamp a narrow one."""
+    cdef double total = 0
+    cdef index i
+    for i in range(D):
+        total += fabs(first[i] * second[i])
+    return not fabs(between) > 1e-14 * total
+
+
+cdef inline bint make_orthogonal(double* rows, index D, index i, index j,
+                                 double* squares) noexcept nogil:
+    """Rotate two rows, keep their squared lengths up to date, and say whether they needed it."""
+    cdef double first = squares[i], second = squares[j]
+    cdef double between = inner(rows + i * D, rows + j * D, D)
+    if not (between / first) * (between / second) > 1e-28 and (
+            1e-4 < first / second < 1e4 or is_rounding(between, rows + i * D, rows + j * D, D)):
         return False
-    for k in range(matrices.count):
-        if D > JACOBI_FEATURES:  # LAPACK's own eigenvalues are poor if the units differ widely
-            turn_matrix(member(matrices, k), axes + k * D * D, D, scratch)
-            read_variances(member(matrices, k), D, variances + k * D)
-        else:
-            axes_by_jacobi(member(matrices, k), D, variances + k * D, axes + k * D * D)
+    cdef double slope = (first - second) / (2 * between), tangent = 0.5 / slope
+    if fabs(slope) < 1e8:  # beyond that its square might overflow, and makes no difference
+        tangent = (1.0 if slope > 0 else -1.0) / (fabs(slope) + sqrt(1 + slope * slope))
+    cdef double cosine = 1 / sqrt(1 + tangent * tangent)
+    rotate(rows + i * D, rows + j * D, D, cosine, cosine * tangent)
+    squares[i], squares[j] = first + tangent * between, second - tangent * between
+    if squares[i] < first / 16 or squares[j] < second / 16:  # they cancelled
+        squares[i] = inner(rows + i * D, rows + i * D, D)
+        squares[j] = inner(rows + j * D, rows + j * D, D)
     return True
 
 
-cdef void axes_by_jacobi(double* matrix, index D, double* variances, double* axes) noexcept nogil:
-    """Quick for small D, and accurate in any units."""
-    cdef index i, j, least
-    memset(axes, 0, D * D * sizeof(double))
-    for i in range(D):
-        axes[i * (D + 1)] = 1
-    for i in range(40):
-        if not jacobi_sweep(matrix, axes, D):
-            break
-    read_variances(matrix, D, variances)
-    for i in range(D):
-        least = i
-        for j in range(i + 1, D):
-            if variances[j] < variances[least]:
-                least = j
-        if least != i:  # a quarter turn swaps two axes
-            variances[i], variances[least] = variances[least], variances[i]
-            rotate(axes + i, axes + least, D, D, 0, 1)
-
-
-cdef bint axes_by_lapack(const Stack* matrices, double* axes) noexcept with gil:
-    cdef index size = matrices.count * entries_of(matrices)
-    try:
-        vectors = contiguous(eigh(array_of(matrices))[1])
-    except LinAlgError:
-        return False
-    memcpy(axes, doubles(vectors, size), size * sizeof(double))
-    return True
-
-
-cdef bint jacobi_sweep(double* matrix, double* basis, index D) noexcept nogil:
-    """Turn each entry off the diagonal to zero, and say whether any needed it."""
-    cdef index i, j
-    cdef double first, second, between, slope, tangent, cosine
+cdef bint jacobi_sweep(double* rows, index D, double* squares) noexcept nogil:
+    cdef index i, total, band = 0
     cdef bint turned = False
     for i in range(D):
-        for j in range(i):
-            first, second, between = matrix[i * (D + 1)], matrix[j * (D + 1)], matrix[i * D + j]
-            if not fabs((between / first) * (between / second)) > 1e-28:
-                continue
-            slope = (first - second) / (2 * between)
-            tangent = (1.0 if slope > 0 else -1.0) / (fabs(slope) + sqrt(1 + slope * slope))
-            cosine, turned = 1 / sqrt(1 + tangent * tangent), True
-            rotate(basis + i, basis + j, D, D, cosine, cosine * tangent)
-            rotate(matrix + i, matrix + j, D, D, cosine, cosine * tangent)
-            rotate(matrix + i * D, matrix + j * D, 1, D, cosine, cosine * tangent)
-            matrix[i * D + j] = matrix[j * D + i] = 0
+        squares[i] = inner(rows + i * D, rows + i * D, D)
+    while band < D:
+        # Pairs with one sum share no row, so the processor overlaps their work.
+        for total in range(2 * band + 1, band + BAND + D):
+            for i in range(max(band, total - D + 1), min(band + BAND, (total + 1) // 2)):
+                turned |= make_orthogonal(rows, D, i, total - i, squares)
+        band += BAND
     return turned
 
 
-cdef inline void rotate(double* first, double* second, index step, index D, double cosine,
-                        double sine) noexcept nogil:
-    cdef index i
-    cdef double a, b
-    for i in range(D):
-        a, b = first[i * step], second[i * step]
-        first[i * step], second[i * step] = cosine * a + sine * b, cosine * b - sine * a
+cdef const double* thickened(const double* matrix, index D, double* out) noexcept nogil:
+    """A singular covariance has axes too: nearly those of this regular one."""
+    cdef index j
+    memcpy(out, matrix, D * D * sizeof(double))
+    for j in range(D):
+        out[j * (D + 1)] = max(matrix[j * (D + 1)] * (1 + 1e-13 * D), 1e-300)
+    return out
 
 
-cdef void turn_axes(double* basis, Stack* matrices, const double* variance,
-                    const double* weight) noexcept nogil:
-    """One sweep of plane rotations that lowers sum(weights * diagonals / variances).
+cdef bint principal_axes(const double* matrix, index D, double* variances, double* axes,
+                         double* rows, double* squares) noexcept nogil:
+    """Write a covariance's eigenvalues, ascending, and eigenvectors. The last two are scratch.
 
-    The axes turn, and the matrices, which are expressed in those axes, turn with them. Each
-    rotation is the exact optimum in its plane.
+    Jacobi's rotations make the rows of a root orthogonal (Veselic and Hari, 1989).
     """
-    cdef index i, j, k, K = matrices.count, D = matrices.D
-    cdef double* matrix
+    cdef index i, j, rank
+    cdef bint regular = cholesky(matrix, D, rows)
+    cdef double scale
+    if not regular and not cholesky(thickened(matrix, D, axes), D, rows):
+        return False
+    for i in range(60):
+        if not jacobi_sweep(rows, D, squares):
+            break
+    for i in range(D):
+        if not 0 < squares[i] < INFINITY:
+            return False
+        rank, scale = 0, 1 / sqrt(squares[i])
+        for j in range(D):
+            rank += squares[j] < squares[i] or (squares[j] == squares[i] and j < i)
+        variances[rank] = squares[i]
+        for j in range(D):
+            axes[rank * D + j] = rows[i * D + j] * scale
+    if not regular:
+        find_images(matrix, axes, D, rows)
+        read_variances(rows, axes, D, variances)
+    return True
+
+
+cdef void find_images(const double* matrix, const double* axes, index D,
+                      double* out) noexcept nogil:
+    """The matrix times each axis."""
+    cdef index i
+    memset(out, 0, D * D * sizeof(double))
+    for i in range(D):
+        combine_rows(out + i * D, axes + i * D, 1, matrix, D, D, 0, D)
+    for i in range(D * D):
+        out[i] = -out[i]
+
+
+cdef void read_variances(const double* images, const double* axes, index D,
+                         double* out) noexcept nogil:
+    """Along each axis. Rounding may have made one negative."""
+    cdef index j
+    for j in range(D):
+        out[j] = fabs(inner(images + j * D, axes + j * D, D))
+
+
+cdef void turn_axes(double* axes, Stack* images, const double* variances,
+                    const double* weights) noexcept nogil:
+    """One sweep of plane rotations that lowers sum(weights * variances along the axes / variances).
+
+    Each covariance's images turn with the axes. Each rotation is the exact optimum in its plane.
+    """
+    cdef index i, j, k, K = images.count, D = images.D
+    cdef double* first
+    cdef double* second
+    cdef double* own
     cdef double along, across, gap, angle, cosine, sine
     for i in range(D):
         for j in range(i):
-            along = across = 0
+            first, second, along, across = axes + i * D, axes + j * D, 0, 0
             for k in range(K):
-                matrix = member(matrices, k)
-                gap = weight[k] / variance[k * D + j] - weight[k] / variance[k * D + i]
-                along += gap * (matrix[i * D + i] - matrix[j * D + j])
-                across += 2 * gap * matrix[i * D + j]
-            angle = atan2(across, along) / 2
-            cosine, sine = cos(angle), sin(angle)
-            rotate(basis + i, basis + j, D, D, cosine, sine)
+                own = member(images, k)
+                gap = weights[k] / variances[k * D + j] - weights[k] / variances[k * D + i]
+                along += gap * (inner(own + i * D, first, D) - inner(own + j * D, second, D))
+                across += 2 * gap * inner(own + i * D, second, D)
+            # Near a quarter turn the small one is the cosine, which must keep its digits too.
+            angle = atan2(across, fabs(along)) / 2
+            cosine, sine = (cos(angle), sin(angle)) if along >= 0 else (sin(angle), cos(angle))
+            rotate(first, second, D, cosine, sine)
             for k in range(K):
-                matrix = member(matrices, k)
-                rotate(matrix + i, matrix + j, D, D, cosine, sine)
-                rotate(matrix + i * D, matrix + j * D, 1, D, cosine, sine)
-
-
-cdef void turn_matrix(double* matrix, const double* axes, index D, double* scratch) noexcept nogil:
-    """Express the matrix in the axes."""
-    cross_one(matrix, axes, D, False, scratch)
-    cross_one(axes, scratch, D, True, matrix)
-
-
-cdef void read_variances(const double* matrix, index D, double* out) noexcept nogil:
-    """The diagonal, which rounding may have made negative."""
-    cdef index j
-    for j in range(D):
-        out[j] = fabs(matrix[j * (D + 1)])
+                rotate(member(images, k) + i * D, member(images, k) + j * D, D, cosine, sine)
 
 
 cdef void assemble(const double* axes, const double* variances, index D, double* root,
@@ -132,5 +153,5 @@ cdef void assemble(const double* axes, const double* variances, index D, double*
     for i in range(D):
         deviation = sqrt(variances[i])
         for j in range(D):
-            root[i * D + j] = deviation * axes[j * D + i]
-    cross_one(root, root, D, True, out)
+            root[i * D + j] = deviation * axes[i * D + j]
+    square_one(root, D, out)

@@ -23,12 +23,28 @@ cdef bint resize_isotropic(Stack* own, Update* update) noexcept nogil:
     return resize(own, NULL, update)
 
 
+cdef void find_own_axes(void* address, index k, int thread) noexcept nogil:
+    """NaN variances mark a failure."""
+    cdef const Update* update = <Update*>address
+    cdef index D = update.taken_apart.D
+    if not principal_axes(member(update.taken_apart, k), D, update.variances + k * D,
+                          update.axes + k * D * D, update.root + k * D * D, update.row + k * D):
+        update.variances[k * D] = NAN
+
+
 cdef bint resize_along_own_axes(Stack* own, const Stack* last, Update* update) noexcept nogil:
     """Each component keeps its principal axes, matched by rank."""
     cdef index k, D = own.D
     cdef Stack variances = Stack(update.variances, update.K, D, False)
-    if not (principal_axes(own, variances.values, update.axes, update.root)
-            and resize(&variances, last, update)):
+    if update.taken_apart == NULL:
+        update.taken_apart = own
+        for k in range(update.K):
+            find_own_axes(update, k, 0)
+    update.taken_apart = NULL
+    for k in range(update.K):
+        if isnan(variances.values[k * D]):
+            return False
+    if not resize(&variances, last, update):
         return False
     for k in range(update.K):
         assemble(update.axes + k * D * D, member(&variances, k), D, update.root, member(own, k))
@@ -38,24 +54,25 @@ cdef bint resize_along_own_axes(Stack* own, const Stack* last, Update* update) n
 cdef bint resize_along_common_axes(Stack* own, const Stack* last, Update* update) noexcept nogil:
     """Alternate between the variances and plane rotations; neither lowers the likelihood."""
     cdef index k, turn, K = update.K, D = own.D
-    cdef Stack variances = Stack(update.variances, K, D, False), blend = Stack(update.shape, 1, D, True)
+    cdef Stack variances = Stack(update.variances, K, D, False)
     cdef double* before = variances.values + K * D
     if last == NULL:
-        pool(own, update.weights, K, blend.values)
+        pool(own, update.weights, K, update.shape)
     else:  # any irregular blend of the last covariances has their axes
         for k in range(K):
             update.volumes[k] = sqrt(k + 2.0) / mean_variance(last, k)
-        pool(last, update.volumes, K, blend.values)
-    if not principal_axes(&blend, update.row, update.axes, update.root):
+        pool(last, update.volumes, K, update.shape)
+    if not principal_axes(update.shape, D, variances.values, update.axes, update.root, update.row):
         return False
     for k in range(K):
-        turn_matrix(member(own, k), update.axes, D, update.root)
+        find_images(member(own, k), update.axes, D, update.root)
+        memcpy(member(own, k), update.root, D * D * sizeof(double))
     for turn in range(1 + count_rounds(last)):
         if turn:
             turn_axes(update.axes, own, variances.values, update.weights)
             memcpy(before, variances.values, K * D * sizeof(double))
         for k in range(K):
-            read_variances(member(own, k), D, member(&variances, k))
+            read_variances(member(own, k), update.axes, D, member(&variances, k))
         if not resize(&variances, NULL, update):
             return False
         if turn and has_settled(variances.values, before, K * D, 1e-11):
@@ -89,18 +106,20 @@ cdef int prepare_update(Update* update, family, const Stack* own, index K, const
     cdef Frame frame = family.frame
     cdef index D = own.D, size = entries_of(own)
     cdef index n_axes = K if frame == OWN_AXES else frame == COMMON_AXES
-    update.sizing, update.K, update.weights = family.sizing, K, weights
+    update.sizing, update.K, update.weights, update.taken_apart = family.sizing, K, weights, NULL
     if (n_axes and not own.matrices) or (own.count < K and (n_axes or update.sizing > ALL_EQUAL)):
         raise ValueError("These are not the moments that the family needs.")
-    update.volumes = <double*>arena.take(3 * K + D + (2 + n_axes) * size
-                                         + (2 * K * D if n_axes else 0), sizeof(double))
-    update.row = update.volumes + 3 * K
-    update.shape, update.root = update.row + D, update.row + D + size
-    update.axes, update.variances = update.root + size, update.root + (1 + n_axes) * size
+    update.volumes = <double*>arena.take(3 * K, sizeof(double))
+    update.row = <double*>arena.take(max(n_axes, 1) * D, sizeof(double))
+    update.shape = <double*>arena.take(size, sizeof(double))
+    update.root = <double*>arena.take(max(n_axes, 1) * size, sizeof(double))
+    if n_axes:
+        update.axes = <double*>arena.take(n_axes * size, sizeof(double))
+        update.variances = <double*>arena.take(2 * K * D, sizeof(double))
     return 0
 
 
-def estimate(family, own, weights, last):
+def estimate(family, own, weights, last, int threads):
     """Return the family's likeliest covariances for rows that have `own`; None if one is singular.
 
     `last` is the estimate before, or None.
@@ -117,6 +136,10 @@ def estimate(family, own, weights, last):
         last = contiguous(last)
         earlier = stack_of(last)
         start = starting_point(&given, &earlier)
-    if not constrain(family.frame, &result, start, &update):
+    cdef Frame frame = family.frame
+    if frame == OWN_AXES:  # by far the dearest part, and each component's own
+        update.taken_apart = &given
+        run_between_passes(find_own_axes, &update, K, 25.0 * K * given.D ** 3, threads)
+    if not constrain(frame, &result, start, &update):
         return None
     return work if same_layout(&given, &result) else array_of(&result)

@@ -27,7 +27,7 @@ def can_leave_out(components, statistics):
     cdef index i, j, k = heaviest_of(&at), D = at.D
     cdef Whole whole = whole_of(statistics, D)
     cdef const double* row
-    cdef double precision, tolerated = at.weights[k] * AMPLIFICATION / 4
+    cdef double precision, tolerated = at.weights[k] * AMPLIFICATION / 4  # with room to narrow
     for j in range(D):
         row, precision = factor_of(&at, k) + diagonal_entry(&at, j), 0
         for i in range(D - j if at.matrices else 1):
@@ -72,7 +72,7 @@ cdef bint can_score_relatively(const Model* model) noexcept nogil:
             own, base = rounded_precision(model, k, j), rounded_precision(model, last, j)
             term = base / own + max(own, base) * (means[k * D + j] ** 2 + means[last * D + j] ** 2)
             total += term if term < AMPLIFICATION else INFINITY
-        if not total < D * AMPLIFICATION / 100:
+        if not total < D * AMPLIFICATION / 100:  # noisier scores would delay the stop
             return False
     return True
 

@@ -109,11 +109,12 @@ cdef int sketch_rows(Seeding* job, origin, double radius, Arena arena) except -1
 
 cdef void copy_row(Seeding* job, index row, index slot) noexcept nogil:
     cdef Source unweighted = job.source[0]
+    cdef Tile tile = job.tiles[0]
     cdef index j
-    unweighted.weights, unweighted.weight_scale = NULL, 1
-    load_tile(&unweighted, row, row + 1, job.tiles)
+    unweighted.weights, unweighted.weight_scale, tile.broad = NULL, 1, False
+    load_tile(&unweighted, row, row + 1, &tile)
     for j in range(job.model.D):
-        job.model.means[slot * job.model.D + j] = column(job.tiles, j)[0]
+        job.model.means[slot * job.model.D + j] = column(&tile, j)[0]
 
 
 cdef index locate(Seeding* job, const double* potentials, double target) noexcept nogil:

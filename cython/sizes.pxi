@@ -15,11 +15,12 @@ cdef struct Update:  # of K components' covariances
     const double* weights
     # Scratch.
     double* volumes  # 3 x K
-    double* shape  # one covariance each
-    double* root
-    double* row  # D
+    double* shape  # one covariance
+    double* root  # one covariance, or one for each set of axes
+    double* row  # D, likewise
     double* axes  # a matrix for each set of axes
     double* variances  # 2 x K x D
+    const Stack* taken_apart  # the covariances whose own axes and variances those are, or NULL
 
 
 cdef inline index count_rounds(const Stack* last) noexcept nogil:

@@ -9,6 +9,8 @@ cdef enum:
     STEP = 2 * STRIP  # a tile's vectors come in multiples of this
     WINDOW = 65536  # rows within which `order` rearranges
 
+ORDER_WINDOW = <index>WINDOW
+
 cdef struct Source:
     const char* data
     index n_rows, n_features, row_stride, column_stride, item_bytes
@@ -28,7 +30,7 @@ cdef struct Tile:
     const char* rows
     index row_stride
     vec* copy
-    bint broad  # only `rows` is read, so x is left unset where the source's can be used
+    bint broad  # only `rows` is read, so x may be left unset
     vec* weight
     bint weighted  # some row of the tile has a weight other than one
     vec* scores  # K x stride: base-2 log-densities, later densities over the row's highest

@@ -79,13 +79,16 @@ cdef class Trial:
         for i in range(3):
             self.spares[i] = self.own.values + (1 + i) * size
         prepare_update(&self.update, family, &self.own, K, self.at.weights, self.arena)
-        self.cost = (table.source.n_rows + 16.0 * LANES) * (2.0 * size + K * (4.0 * D + 40))
+        cdef double rows = table.source.n_rows * (1 + table.source.has_holes * sqrt(D))
+        rows += 16 * LANES + D * (60 if self.frame >= OWN_AXES else 1)  # what the update is worth
+        self.cost = rows * (2.0 * size + K * (4.0 * D + 40))
         self.n_iterations = -1  # the first is not counted: the start may be of another family
 
     cdef bint is_running(self) noexcept nogil:
         return not (self.converged or self.failed) and self.n_iterations < self.max_iter
 
     cdef bint maximise(self) noexcept nogil:
+        """The steps of `MaximumLikelihood.update`, on memory that is already there."""
         cdef Point* at = &self.at
         cdef Stack estimate = self.own
         memcpy(at.weights, self.result.weights, at.K * (1 + at.D) * sizeof(double))  # and the means

@@ -151,18 +151,14 @@ def invert(triangles):
     return inverses
 
 
-cdef void cross_one(const double* left, const double* right, index D, bint symmetric,
-                    double* out) noexcept nogil:
-    """Write L' R. If that is known to be symmetric, it is made exactly so."""
+cdef void square_one(const double* root, index D, double* out) noexcept nogil:
+    """Write R' R, exactly symmetric."""
     cdef index i, j
     memset(out, 0, D * D * sizeof(double))
     for i in range(D):
-        combine_rows(out + i * D, left + i, D, right, D, D, 0,
-                     min(round_up(i + 1, LANES), D) if symmetric else D)
-        for j in range(i + 1 if symmetric else D):
-            out[i * D + j] = 0 - out[i * D + j]
-            if symmetric:
-                out[j * D + i] = out[i * D + j]
+        combine_rows(out + i * D, root + i, D, root, D, D, 0, min(round_up(i + 1, LANES), D))
+        for j in range(i + 1):
+            out[j * D + i] = out[i * D + j] = 0 - out[i * D + j]
 
 
 def squared(roots):
@@ -171,7 +167,7 @@ def squared(roots):
     cdef Stack given = matrices_of(roots), out = stack_of(products)
     cdef index k
     for k in range(given.count):
-        cross_one(member(&given, k), member(&given, k), given.D, True, member(&out, k))
+        square_one(member(&given, k), given.D, member(&out, k))
     return products
 
 

@@ -261,6 +261,17 @@ def test_integers_are_scored_as_their_values(rng):
     assert_array_equal(model.predict_proba(pixels), model.predict_proba(pixels.astype(float)))
 
 
+@pytest.mark.parametrize("start", ["auto", "kmeans", "k-means++"])
+@pytest.mark.parametrize(("D", "K"), [(16, 2), (33, 4), (70, 4), (70, 40)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_long_rows_of_integers_give_the_same_fit(rng, dtype, D, K, start):
+    centres = rng.integers(0, 200, (K, D))
+    pixels = (centres[rng.integers(K, size=1500)] + rng.integers(0, 56, (1500, D))).astype(dtype)
+    model = GaussianMixture(K, covariance_type="diag", init_params=start, random_state=0)
+    expected = model.fit(pixels.astype(float)).lower_bounds_
+    assert model.fit(pixels).lower_bounds_ == expected
+
+
 @each_type
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 1e9), (np.float32, 1e4)])
 def test_variances_do_not_cancel_on_offset_data(kind, dtype, offset):

@@ -151,12 +151,12 @@ def test_fixing_part_of_a_shared_covariance_is_refused():
 
 
 @pytest.mark.parametrize("name", ["EVE", "VVE", "EEV", "VEV"])
-@pytest.mark.parametrize("D", [5, 12])
+@pytest.mark.parametrize("D", [5, 12, 37])
 def test_a_covariance_taken_apart_is_put_together_again(name, D):
-    """With one component every family is unconstrained. Jacobi's method holds in any units."""
+    """With one component every family is unconstrained, in any units."""
     rng = np.random.default_rng(0)
-    units = 10.0 ** np.resize([3, -6, 0, 6, -3], D) if D == 5 else np.ones(D)
-    plain = np.cov(rng.normal(size=(D, D)) @ rng.normal(size=(D, 50)))
+    units = 10.0 ** rng.uniform(-9, 9, D)
+    plain = np.cov(rng.normal(size=(D, D)) @ rng.normal(size=(D, 150)))
     found = FAMILIES[name].estimate(plain[None] * np.outer(units, units), np.ones(1))
     assert_allclose(found[0] / np.outer(units, units), plain, rtol=1e-9, atol=1e-9)
 
@@ -190,3 +190,26 @@ def test_a_covariance_without_volume_cannot_be_given_a_share_of_one(name):
     own = family.as_gathered(np.array([[1.0, 0], [2, 0]]), weights, 2)
     with pytest.raises(ValueError, match="ill-defined"):
         family.estimate(own, weights)
+
+
+@pytest.mark.parametrize("name", ["EVE", "VVE", "EEV", "VEV"])
+@pytest.mark.parametrize("D", [9, 33])
+def test_the_likelihood_never_falls_in_very_different_units(name, D):
+    rng = np.random.default_rng(D)
+    shapes = np.eye(D) + 0.5 * rng.normal(size=(3, D, D)) / D**0.5
+    X = np.concatenate([rng.normal(size=(300, D)) @ s + k for k, s in enumerate(shapes)])
+    settings = {"init_params": "kmeans", "reg_covar": 0, "tol": 0, "random_state": 0}
+    model = GaussianMixture(
+        3, covariance_type=name, callback=lambda state: state.iteration == 12, **settings
+    )
+    model.fit(X * 10 ** rng.uniform(-7, 7, D))
+    assert np.diff(model.lower_bounds_).min() > -1e-11
+
+
+@pytest.mark.parametrize("flat", [np.zeros((3, 3)), np.diag([1.0, 0, 4]), np.ones((3, 3))])
+def test_a_singular_covariance_can_share_the_others_shape(flat):
+    own, weights = np.array([flat, np.diag([3.0, 1, 2])]), np.full(2, 0.5)
+    found = FAMILIES["EEV"].estimate(own, weights)
+    expected = np.linalg.eigvalsh(own).mean(axis=0)
+    assert_allclose(np.linalg.eigvalsh(found), [expected, expected], atol=1e-11)
+    assert_allclose(found[0] @ flat, flat @ found[0], atol=1e-11)  # it keeps its axes

@@ -250,10 +250,26 @@ def test_a_large_ridge_is_not_taken_for_collapse():
 
 
 @pytest.mark.filterwarnings("error")
-def test_without_a_ridge_singular_candidates_are_left_out():
-    search = GaussianMixtureSearch(estimator=GaussianMixture(reg_covar=0))
-    results = search.fit(np.c_[blobs(200), np.ones(200)]).results_
-    assert set(results["covariance_type"][results["left_out"] == ""]) == {"EII", "VII"}
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("column", "sound"),
+    [
+        (lambda X: np.ones(len(X)), {"EII", "VII"}),
+        (lambda X: np.zeros(len(X)), {"EII", "VII"}),
+        (lambda X: np.full(len(X), 0.1), {"EII", "VII"}),
+        (lambda X: X @ [0.3, 0.7], {"EII", "VII", "EEI", "VEI", "EVI", "VVI"}),
+    ],
+)
+def test_without_a_ridge_singular_candidates_are_left_out(column, sound, seed):
+    search, X = GaussianMixtureSearch(estimator=GaussianMixture(reg_covar=0)), blobs(200, seed=seed)
+    results = search.fit(np.c_[X, column(X)]).results_
+    assert set(results["covariance_type"][results["left_out"] == ""]) == sound
+
+
+def test_a_constant_column_is_held_up_by_the_templates_ridge():
+    search = GaussianMixtureSearch(estimator=GaussianMixture(reg_covar=1e-6), **SMALL_GRID)
+    assert winner(search.fit(np.c_[blobs(200), np.ones(200)]))[1] == 3
+    assert (search.results_["left_out"][:4] == "").all()
 
 
 def test_a_column_with_many_exact_zeros_gets_no_flat_component():

@@ -52,13 +52,13 @@ class Family:
         return self.frame == Frame.NO_AXES
 
     def estimate(
-        self, own: np.ndarray, weights: np.ndarray, last: Components | None = None
+        self, own: np.ndarray, weights: np.ndarray, last: Components | None = None, threads: int = 1
     ) -> np.ndarray:
         """The likeliest covariances in the family, for components whose rows have `own`."""
         if self.as_they_are:
             return own
         before = None if last is None or self.is_a_layout else last.covariances
-        covariances = algebra.estimate(self, own, weights, before)
+        covariances = algebra.estimate(self, own, weights, before, threads)
         if covariances is None:
             raise SingularCovarianceError
         return covariances

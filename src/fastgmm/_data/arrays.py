@@ -163,6 +163,7 @@ class ArrayRows(Rows):
 
     @cached_property
     def _may_leave_out(self) -> bool:
+        # On less, a component's part of a pass takes less time than the Python that would save it.
         repays = len(self.X) >= 1000 and len(self.X) * (self.n_features + 6) >= 100_000
         return repays and not self.survey.has_holes
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-WINDOW = 65536  # as in cython/table.pxi
+from fastgmm._native import kernel
 
 
 def pattern_order(X: np.ndarray) -> np.ndarray:
@@ -13,12 +13,12 @@ def pattern_order(X: np.ndarray) -> np.ndarray:
     keys = (np.arange(1, X.shape[1] + 1, dtype=np.uint32) * 40503) ** 3 >> 8
     keys = keys.astype(np.uint16)
     order = np.empty(len(X), np.uint16)
-    for start in range(0, len(X), WINDOW):
-        window = X[start : start + WINDOW]
+    for start in range(0, len(X), kernel.ORDER_WINDOW):
+        window = X[start : start + kernel.ORDER_WINDOW]
         patterns = np.zeros(len(window), np.uint16)
         for j in range(0, len(keys), 64):  # which bounds the mask's size
             patterns += np.einsum("ij,j->i", np.isnan(window[:, j : j + 64]), keys[j : j + 64])
-        order[start : start + WINDOW] = patterns.argsort(kind="stable")
+        order[start : start + kernel.ORDER_WINDOW] = patterns.argsort(kind="stable")
     return order
 
 

@@ -20,7 +20,7 @@ def whole_of(statistics: Statistics, components: Components) -> Statistics | Non
         covariance += layout.outer(means - mean, np.ones(len(weights)), covariance, weights)
     with np.errstate(over="ignore"):
         moved = layout.pooled((means - components.means) ** 2, weights)
-    if (moved / 16 > layout.diagonals(covariance)).any():
+    if (moved / 16 > layout.diagonals(covariance)).any():  # by over four deviations
         return None
     return replace(statistics, weights=np.ones(1), means=mean, covariances=covariance)
 

@@ -39,10 +39,12 @@ class MaximumLikelihood:
         The arguments are the moments of each component's rows, as a pass gathers them.
         """
         if last is None or self.fixed is None:
-            covariances = self.family.estimate(own, shares, last)
+            covariances = self.family.estimate(own, shares, last, self.threads)
             return Components.of(shares, means, covariances, self.threads)
         weights, means, own = self.fixed.hold_weights_and_means(shares, means, own, last)
-        covariances = self.fixed.hold_covariances(self.family.estimate(own, shares, last), last)
+        covariances = self.fixed.hold_covariances(
+            self.family.estimate(own, shares, last, self.threads), last
+        )
         return Components.of(weights, means, covariances, self.threads)
 
     def adopt(self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> Components:

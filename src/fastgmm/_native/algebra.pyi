@@ -56,7 +56,7 @@ def colour(
     noise: ndarray, labels: ndarray, weights: ndarray, means: ndarray, roots: ndarray
 ) -> None: ...
 def estimate(
-    family: Any, own: ndarray, weights: ndarray, last: ndarray | None
+    family: Any, own: ndarray, weights: ndarray, last: ndarray | None, threads: int
 ) -> ndarray | None: ...
 def halves(
     weights: ndarray, means: ndarray, covariances: ndarray

@@ -3,6 +3,8 @@ from typing import Any, final
 
 from numpy import ndarray
 
+ORDER_WINDOW: int
+
 class Moments(IntEnum):
     MEANS = 0
     DIAGONAL = 1

@@ -14,7 +14,7 @@ from fastgmm._data.sampling import in_memory, members
 from fastgmm._fit.collapse import fewest_rows
 from fastgmm._fit.likelihood import MaximumLikelihood
 from fastgmm._fit.loop import em_step
-from fastgmm._fit.ridge import Ridge, ridge_for
+from fastgmm._fit.ridge import AutoRidge, Ridge, ridge_for
 from fastgmm._fit.scales import N_ROWS, ROUNDING, local_variances
 from fastgmm._native import algebra
 
@@ -45,7 +45,11 @@ class Judge:
         free: Mask = True if rule.fixed is None else ~rule.fixed.covariances
         counts = weights * self.rows.survey.evidence
         smallest = min((counts if free is True else counts[free]).tolist(), default=None)
-        if len(weights) == 1 or smallest is None:
+        if smallest is None:
+            return ""
+        if not isinstance(rule.ridge, AutoRidge) and self._rests_on_rounding(components, rule):
+            return SINGULAR
+        if len(weights) == 1:
             return ""
         if smallest < fewest_rows(family, D):
             return STARVED
@@ -67,6 +71,16 @@ class Judge:
         logs = np.log(precisions)
         needles = logs[thin] - layout.pooled(logs, weights) > math.log(NEEDLE)
         return BY_CHANCE if np.count_nonzero(needles) else ""
+
+    def _rests_on_rounding(self, components: Components, rule: MaximumLikelihood) -> bool:
+        """Whether only rounding errors, and not the user's ridge, keep a covariance regular."""
+        survey, precisions = self.rows.survey, layout.precision_diagonals(components.factors)
+        if rule.family.isotropic:
+            return False
+        sizes = np.maximum(-survey.low, survey.high)
+        too_narrow = (np.sqrt(precisions) * ROUNDING * sizes > 1) | (survey.spread == 0)
+        unheld = too_narrow & (precisions * rule.ridge.values < 1e-6)
+        return bool(unheld.any() or (precisions * components.variances).max() > 1e14)
 
     def _is_singular(self, components: Components, rule: MaximumLikelihood, free: Mask) -> bool:
         """Whether a covariance is all ridge in more directions than that of all the rows is."""
