@@ -70,6 +70,14 @@ def limit_seconds(problem: Problem) -> float:
     return float(operations / (lanes * multiply_add_rate()))
 
 
+def scoring_seconds(problem: Problem) -> float:
+    """The same for the squared distances alone."""
+    (n_rows, width), K = problem.X.shape, problem.n_components
+    whitenings = {"full": K, "tied": 1}.get(problem.covariance_type, 0)
+    operations = n_rows * (whitenings * width * (width + 1) / 2 + 2 * K * width)
+    return float(operations * problem.X.itemsize / 8 / multiply_add_rate())
+
+
 def limit_note() -> str:
     if math.isnan(multiply_add_rate()):
         return "The arithmetic limit is unknown: measuring it needs a C compiler."

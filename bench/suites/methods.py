@@ -1,5 +1,6 @@
 """The estimator's methods for the four covariance types, beside scikit-learn's."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -9,12 +10,14 @@ import fastgmm
 
 from ..data import COVARIANCE_TYPES, Case, Shape
 from ..engines import OURS, SKLEARN, SKLEARN_DEFAULTS
+from ..limit import scoring_seconds
 from ..options import Options
 from ..peers.scikit_learn import is_small, race_with
 from ..report import Report
-from ..table import Table, agree
+from ..table import Table, agree, percent
 from ..timing import seconds
 from .fit import fit
+from .iteration import REACHABLE_SHARE, SHARE
 
 SIZES = ((100_000, 3, 5), (30_000, 16, 16), (2000, 10, 3), (10_000, 128, 5))
 SHAPES = [Shape(*size, kind) for size in SIZES for kind in COVARIANCE_TYPES]
@@ -22,7 +25,9 @@ METHODS = ("predict", "predict_proba", "score_samples")
 TARGET, MEAN_TARGET = 8, 15
 NOTE = (
     "`fit` has scikit-learn's settings and seed. The other methods run on one and the same model "
-    "in both libraries, and their whole outputs are compared."
+    "in both libraries, and their whole outputs are compared. Their limit counts only the squared "
+    "distances: 2D multiply-adds a row and component, and D(D+1)/2 for each matrix. Where a target "
+    f"would need over {REACHABLE_SHARE:.0%} of it, that share is the target."
 )
 
 
@@ -52,7 +57,12 @@ def add_rows(table: Table, case: Case, with_peer: bool, options: Options) -> Non
         theirs = partial(getattr(twin, method), X) if with_peer else None
         runs = race_with(partial(getattr(model, method), X), theirs, rounds, is_small(X))
         check = agree(runs[OURS].result, runs[SKLEARN].result, 1e-8) if with_peer else None
-        table.compare(label, seconds(runs), SKLEARN, TARGET, check)
+        taken, target, cells = seconds(runs), float(TARGET), {}
+        if n_rows is None:
+            limit = scoring_seconds(problem)
+            cells[SHARE] = percent(limit / taken[OURS])
+            target = min(target, taken.get(SKLEARN, math.nan) / limit * REACHABLE_SHARE)
+        table.compare(label, taken, SKLEARN, target, check, cells)
 
 
 def run(report: Report, options: Options) -> None:
