@@ -95,11 +95,13 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
 cdef index tile_vectors(const Source* source, const Model* model, Moments kind) noexcept nogil:
     """As many vectors as keep a tile in the nearer caches, and give the moments long loops."""
     cdef index D = model.D, vectors
-    cdef bint long_loops = kind != MEANS and model.K < 64 and not suits_broad(source, model)
+    cdef bint broad = suits_broad(source, model)
+    cdef bint long_loops = kind != MEANS and model.K < 64 and not broad
+    cdef index size = 32768 if long_loops else 8192 if broad and model.K <= 2 else 16384
     if kind == FULL and D > 16:
         vectors = max(24, 192 // LANES)
     else:
-        vectors = min(48, (32768 if long_loops else 16384) // (D * VEC_BYTES))
+        vectors = min(48, size // (D * VEC_BYTES))
         if model.K >= 8:  # then the moments' totals outweigh the tile, and need rows to repay them
             vectors = max(vectors, 48 // LANES)
     vectors = min(vectors, max((1 << 18) // (model.K * VEC_BYTES), 24 if kind == FULL else 12))
