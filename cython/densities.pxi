@@ -53,7 +53,8 @@ cdef inline void triangular_strips(
     const index odd, const bint alone, const bint whiten, const Model* model, index k,
     const Tile* tile, vec* out,
 ) noexcept nogil:
-    cdef index t = 0, b, start, D = model.D, stride = tile.stride, n = tile.n_vectors
+    cdef index t = 0, b, start, D = model.D, stride = tile.stride
+    cdef index n = STRIP if tile.n_rows <= STRIP * LANES else tile.n_vectors
     cdef const real* mean = model.means + k * D
     cdef const real* factor = model.factors + k * model.step
     cdef const real* panel
@@ -76,6 +77,10 @@ cdef inline void triangular_strips(
             panel += triangle(PANEL) + start * PANEL
             start += PANEL
         t += STRIP
+    if n < tile.n_vectors:  # a strip of padding may hold any live row's values
+        for t in range(D if whiten else 1):
+            for b in range(STRIP):
+                out[t * stride + STRIP + b] = out[t * stride + b]
 
 
 cdef inline void triangular_of_size(const index odd, const Model* model, index k, Tile* tile,

@@ -107,13 +107,12 @@ cdef int plan_whitening(Model* model, Arena arena) except -1 nogil:
     cdef index k, i, j, D = model.D
     cdef const double* factor = model.given_factors
     cdef const real* origin = model.means + model.heaviest * D
-    cdef double* precision = <double*>arena.zeros(D, sizeof(double))
+    cdef double* precision = <double*>arena.take(D, sizeof(double))
     cdef double* white = <double*>arena.take(D, sizeof(double))
     cdef real* whitened_means = <real*>arena.take(model.K * D, sizeof(real))
     cdef double distance, gap
     for j in range(D):
-        for i in range(j, D):
-            precision[j] += factor[j * D + i] * factor[j * D + i]
+        precision[j] = sum_of_squares(factor + j * (D + 1), D - j)
     model.amplification = 0
     for k in range(model.K):
         distance = 0

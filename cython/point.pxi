@@ -36,3 +36,17 @@ cdef index heaviest_of(const Point* at) noexcept nogil:
         if at.weights[k] > at.weights[heaviest]:
             heaviest = k
     return heaviest
+
+
+cdef inline double sum_of_squares(const double* values, index n) noexcept nogil:
+    """In float64 whatever the lanes, as separate sums that the compiler may put in a vector."""
+    cdef double sums[8]
+    cdef index i, b
+    for b in range(8):
+        sums[b] = 0
+    for i in range(n // 8):
+        for b in range(8):
+            sums[b] += values[8 * i + b] * values[8 * i + b]
+    for i in range(n - n % 8, n):
+        sums[0] += values[i] * values[i]
+    return (sums[0] + sums[1] + sums[2] + sums[3]) + (sums[4] + sums[5] + sums[6] + sums[7])

@@ -24,14 +24,12 @@ cdef inline double mean_square(const Whole* whole, index j, double centre) noexc
 def can_leave_out(components, statistics):
     """Return whether the heaviest component's moments would keep their digits in a subtraction."""
     cdef Point at = point_of(components.weights, components.means, components.factors)
-    cdef index i, j, k = heaviest_of(&at), D = at.D
+    cdef index j, k = heaviest_of(&at), D = at.D
     cdef Whole whole = whole_of(statistics, D)
-    cdef const double* row
     cdef double precision, tolerated = at.weights[k] * AMPLIFICATION / 4  # with room to narrow
     for j in range(D):
-        row, precision = factor_of(&at, k) + diagonal_entry(&at, j), 0
-        for i in range(D - j if at.matrices else 1):
-            precision += row[i] * row[i]
+        precision = sum_of_squares(factor_of(&at, k) + diagonal_entry(&at, j),
+                                   D - j if at.matrices else 1)
         if not mean_square(&whole, j, at.means[k * D + j]) * precision < tolerated:
             return False
     return True
