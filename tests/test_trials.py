@@ -134,3 +134,19 @@ def test_tied_shares_find_every_majority(rng):
     assert_array_equal(shares[:4] > 0.5, expected > 0.5)
     assert_allclose(shares[:4][expected > 0.5], expected[expected > 0.5])
     assert not shares[4:].any()
+
+
+@pytest.mark.parametrize("D", [1, 4])
+def test_group_moments_are_numpys(rng, D):
+    X, weights = clusters(60, D) + 1e6, rng.uniform(size=60)
+    labels = rng.integers(3, size=60).astype(np.intp)
+    totals, means, matrices = algebra.group_moments(X, weights, labels, 3, True)
+    assert_allclose(totals, np.bincount(labels, weights))
+    for k in range(3):
+        own, shares = X[labels == k], weights[labels == k]
+        assert_allclose(means[k], np.average(own, 0, shares), 1e-14)
+        assert_allclose(matrices[k], np.atleast_2d(np.cov(own.T, aweights=shares, bias=True)))
+    variances = algebra.group_moments(X, weights, labels, 3, False)[2]
+    assert_allclose(variances, matrices.diagonal(0, 1, 2), 1e-14)
+    with pytest.raises(ValueError, match="no component 2"):
+        algebra.group_moments(X, weights, labels, 2, False)

@@ -75,15 +75,8 @@ class Trees:
         return [self._starts[key] for key, _ in distinct]
 
     def _from_labels(self, labels: np.ndarray, K: int) -> Components:
-        shares = (labels == np.arange(K)[:, None]) * self.weights
-        weights = shares.sum(axis=1)
-        shares /= weights[:, None]
-        means = shares @ self.leaves
-        gaps = self.leaves - means[labels]
-        if self.family.moments == Moments.DIAGONAL:
-            own = shares @ (gaps * gaps)
-        else:
-            own = (shares[:, None, :] * gaps.T) @ gaps
+        matrices = self.family.moments != Moments.DIAGONAL
+        weights, means, own = algebra.group_moments(self.leaves, self.weights, labels, K, matrices)
         # One row's worth of the average covariance keeps a small group from starting collapsed.
         own = own + layout.scaled(layout.pooled(own, weights), 1 / np.bincount(labels))
         return Components.of(weights, means, self.ridge.add_to(own))
@@ -98,13 +91,13 @@ def _cuts(merges: np.ndarray, most: int) -> dict[int, np.ndarray]:
     for _ in range(n.bit_length()):  # each step doubles how far up the tree a node looks
         roots = roots[roots]
     groups = {node: label for label, node in enumerate(dict.fromkeys(roots[:n].tolist()))}
-    labels = np.array([groups[node] for node in roots[:n].tolist()])
+    labels = np.array([groups[node] for node in roots[:n].tolist()], np.intp)
     cuts = {}
     for node, (left, right) in enumerate(children[n_early:].tolist(), n + n_early):
         cuts[len(groups)] = labels
         kept, gone = sorted((groups.pop(left), groups.pop(right)))
         groups = {other: label - (label > gone) for other, label in groups.items()} | {node: kept}
-        labels = np.array([*range(gone), kept, *range(gone, len(groups))])[labels]
+        labels = np.array([*range(gone), kept, *range(gone, len(groups))], np.intp)[labels]
     return cuts
 
 
