@@ -5,7 +5,10 @@
 
 cdef enum:
     BUNCH = 3 * REGISTERS // 16  # axis-aligned components in a register block
-    DEPTH = 1 + (4 * LANES <= REGISTERS)  # vectors of rows in one, with features in the lanes
+    # With features in the lanes: the components in a block, its rows, and its vectors of scores.
+    PARTY = REGISTERS // 8 - 1
+    ROWS = 4 + 4 * (LANES > 2)
+    DEPTH = (ROWS + LANES - 1) // LANES
 
 cdef enum Scaling:  # of a feature's difference from an axis-aligned mean
     AT_THE_END  # all features at once
@@ -182,50 +185,83 @@ cdef inline void aligned_in_columns(const Scaling scaling, const Model* model, i
         t += STRIP
 
 
-cdef inline void broad_block(const Scaling scaling, const Model* model, index k, index t,
-                             vec last, Tile* tile) noexcept nogil:
-    """Score DEPTH vectors of rows where they lie. `last` masks what the last vector repeats."""
-    cdef index p, j = 0, D = model.D, end = D - LANES, step = tile.row_stride
-    cdef index pace = DEPTH * LANES * tile.pace
-    cdef const char* rows = tile.rows + t * LANES * step
+cdef inline void broad_block(const index count, const Scaling scaling, const Model* model, index k,
+                             const char* rows, vec last, Tile* tile, vec* out) noexcept nogil:
+    """Score ROWS rows where they lie, lane by lane. `last` masks what the last vector repeats."""
+    cdef index a, p, j = 0, D = model.D, end = D - LANES, step = tile.row_stride
+    cdef index pace = count * ROWS * tile.pace
     cdef const char* ahead = tile.ahead
-    cdef const real* mean = aligned_means(scaling, model) + k * D
+    cdef const real* means = aligned_means(scaling, model) + k * D
     cdef const real* factors = model.factors + k * model.step
-    cdef vec sums[DEPTH * LANES]
-    cdef vec y, factor = last if scaling == AT_THE_END else last * load(factors + end)
-    cdef vec centre = last * load(mean + end) if scaling >= BEFORE else load(mean + end)
-    for p in range(DEPTH * LANES):
-        sums[p] = splat(first_term(scaling, model, k) / LANES) - squared_gap(
-            AFTER if scaling == AT_THE_END else scaling, load(<const real*>(rows + p * step) + end),
-            centre, factor)
+    cdef vec sums[PARTY][ROWS]
+    cdef vec centre[PARTY]
+    cdef vec factor[PARTY]
+    cdef vec x
+    for a in range(count):
+        factor[a] = last if scaling == AT_THE_END else last * load(factors + a * model.step + end)
+        centre[a] = load(means + a * D + end) * (last if scaling >= BEFORE else splat(1))
+    for p in range(ROWS):
+        x = load(<const real*>(rows + p * step) + end)
+        for a in range(count):
+            sums[a][p] = splat(first_term(scaling, model, k + a) / LANES) - squared_gap(
+                AFTER if scaling == AT_THE_END else scaling, x, centre[a], factor[a])
+    ahead = fetch(ROWS * VEC_BYTES // 2, ahead, pace)
     while j < end:
-        prefetch(ahead)
-        prefetch(ahead + pace // 2)
-        centre = load(mean + j)
-        if scaling != AT_THE_END:
-            factor = load(factors + j)
-        for p in range(DEPTH * LANES):
-            y = load(<const real*>(rows + p * step) + j)
-            sums[p] -= squared_gap(scaling, y, centre, factor)
-        j, ahead = j + LANES, ahead + pace
+        ahead = fetch(ROWS * VEC_BYTES // 2, ahead, pace)
+        for a in range(count):
+            centre[a] = load(means + a * D + j)
+            if scaling != AT_THE_END:
+                factor[a] = load(factors + a * model.step + j)
+        for p in range(ROWS):
+            x = load(<const real*>(rows + p * step) + j)
+            if count > 1 or scaling == RELATIVE:
+                x = unfused(x)
+            for a in range(count):
+                sums[a][p] -= squared_gap(scaling, x, centre[a], factor[a])
+        j += LANES
     tile.ahead = ahead
-    for p in range(DEPTH):
-        y = lane_sums(sums + p * LANES)
-        if scaling == AT_THE_END:
-            y = model.offsets[k] + y * (factors[0] * factors[0])
-        tile.scores[k * tile.stride + t + p] = y
+    for a in range(count):
+        for p in range(ROWS):
+            out[a * DEPTH * LANES + p] = sums[a][p]
+
+
+cdef inline void score_party(const index count, const Scaling scaling, const Model* model, index k,
+                             index t, vec last, Tile* tile) noexcept nogil:
+    """Score DEPTH vectors of rows from t on, for `count` components from k on."""
+    cdef vec sums[PARTY * DEPTH * LANES]
+    cdef vec score
+    cdef real factor
+    cdef index a, p
+    for p in range(DEPTH * LANES // ROWS):
+        broad_block(count, scaling, model, k, tile.rows + (t * LANES + p * ROWS) * tile.row_stride,
+                    last, tile, sums + p * ROWS)
+    for a in range(count):
+        for p in range(DEPTH):
+            score = lane_sums(sums + (a * DEPTH + p) * LANES)
+            if scaling == AT_THE_END:
+                factor = model.factors[(k + a) * model.step]
+                score = model.offsets[k + a] + score * (factor * factor)
+            tile.scores[(k + a) * tile.stride + t + p] = score
 
 
 cdef inline void aligned_in_rows(const Scaling scaling, const Model* model, index first,
                                  index stop, Tile* tile) noexcept nogil:
     cdef real last[LANES]
-    cdef index k, t
+    cdef index k, t, count
     for t in range(LANES):
         last[t] = t >= LANES - first_block(model.D, LANES)
     find_rows(tile, model.D)
     for t in range(tile.n_vectors // DEPTH):
-        for k in range(first, stop):
-            broad_block(scaling, model, k, t * DEPTH, load(last), tile)
+        k = first
+        while k < stop:
+            count = even_block(stop - k, PARTY)
+            if count == 1 or PARTY == 1:
+                score_party(1, scaling, model, k, t * DEPTH, load(last), tile)
+            elif count == 2:
+                score_party(2, scaling, model, k, t * DEPTH, load(last), tile)
+            else:
+                score_party(PARTY, scaling, model, k, t * DEPTH, load(last), tile)
+            k += count
 
 
 cdef inline void aligned(const Scaling scaling, const Model* model, index first, index stop,
@@ -239,8 +275,9 @@ cdef inline void aligned(const Scaling scaling, const Model* model, index first,
 cdef bint suits_broad(const Source* source, const Model* model) noexcept nogil:
     """Whether transposing a tile would cost more than adding across each score's lanes."""
     cdef index D = model.D
-    return (model.metric != TRIANGULAR and not source.has_holes and LANES > 1 and D >= 2 * LANES
-            and (model.K - model.relative) * (0.7 * LANES + round_up(D, LANES) - D) <= D)
+    cdef double adding = (model.K - model.relative) * (0.7 * LANES + round_up(D, LANES) - D)
+    return (model.metric != TRIANGULAR and not source.has_holes and LANES > 1 and 2 * D > 3 * LANES
+            and adding <= D * REGISTERS // 16)
 
 
 cdef void prepare_to_score(Tile* tile, const Source* source, const Model* model) noexcept nogil:

@@ -61,7 +61,8 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
         sums.weighted = <vec*>arena.take(GROUP * stride, sizeof(vec))
     # A product takes one vector from each row at a time, which long rows make slow to fetch.
     sums.by_product = kind != FULL and K >= (2 if kind == DIAGONAL and width <= 32 else 5)
-    sums.product_by_lane = sums.lanes != NULL and (K < 20 or width == 1 or width * LANES > 1.12 * D)
+    sums.product_by_lane = sums.lanes != NULL and (
+        K < 20 or width == 1 or width * LANES > 1.12 * D and sums.n_lanes * VEC_BYTES < 320_000)
     if kind == FULL or sums.by_product:
         sums.packed = <vec*>arena.take(n_rows * round_up(width if kind == FULL else 1, STRIP),
                                        sizeof(vec))
@@ -109,19 +110,31 @@ cdef void add_moments(Sums* sums, index k, Tile* tile, const vec* ratio, const v
             add_with_features_in_lanes(sums, k, n, tile, ratio, scale)
 
 
+cdef inline void flush_lanes(vec* lanes, index n, double* out) noexcept nogil:
+    cdef vec square[LANES]
+    cdef vec totals
+    cdef index i, start = 0
+    while start + LANES <= n:
+        for i in range(LANES):
+            square[i], lanes[start + i] = lanes[start + i], splat(0)
+        totals = lane_sums(square)
+        for i in range(LANES):
+            out[start + i] += lane(totals, i)
+        start += LANES
+    for i in range(start, n):
+        out[i] += sum_lanes(lanes[i])
+        lanes[i] = splat(0)
+
+
 cdef void flush_sums(Sums* sums, double* entries) noexcept nogil:
     """Move the totals out of the lanes and into float64."""
     cdef index k, i, j, length, D = sums.D
-    cdef vec* lanes
     cdef real* row
     cdef double* out
     for k in range(sums.K):
         out = entries + k * sums.n_entries
         if sums.used[k] & 1:
-            lanes = sums.lanes + k * sums.n_entries
-            for i in range(sums.n_entries):
-                out[i] += sum_lanes(lanes[i])
-                lanes[i] = splat(0)
+            flush_lanes(sums.lanes + k * sums.n_entries, sums.n_entries, out)
         if sums.used[k] & 2:
             out[0] += sums.counts[k]
             sums.counts[k] = 0

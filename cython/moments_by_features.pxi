@@ -29,7 +29,7 @@ cdef inline void add_squares(const index size, const bint squares, const bint al
         first[b], second[b] = splat(0), splat(0)
     for p in range(n):
         row = <const vec*>(tile.rows + p * tile.row_stride) if all_rows else sums.chosen[p]
-        prefetch(ahead + p * pace)
+        ahead = fetch(size * VEC_BYTES // 2, ahead, pace)
         for b in range(size):
             d = centre[b] - row[start + b]  # this way round, the subtraction does the load
             rd = d * sums.shares[p]

@@ -5,7 +5,7 @@
 cdef enum:
     SHORT = 3 * HEIGHT // 4  # components in a register block that saves padding
     CROWD = 6  # and in one that reads the rows where they lie
-    PANEL_COMPONENTS = 20  # that repay making a panel of the powers
+    PANEL_COMPONENTS = 3 * REGISTERS // 2  # that repay making a panel of the powers
 
 
 cdef bint suits_product(Sums* sums, const Tile* tile, real least) noexcept nogil:
@@ -90,7 +90,7 @@ cdef inline void add_crowd(const index count, const bint by_lane, Sums* sums, in
         for a in range(depth * count):
             first[a], second[a] = splat(0), splat(0)
         while p < n:
-            prefetch(ahead)
+            ahead = fetch(depth * VEC_BYTES // 2, ahead, depth * pace)
             for b in range(depth):
                 d = shift - (<const vec*>(x + b * step))[0]
                 square = d * d
@@ -99,7 +99,7 @@ cdef inline void add_crowd(const index count, const bint by_lane, Sums* sums, in
                              else splat(shares[a * across + p + b]))
                     first[b * count + a] -= d * share
                     second[b * count + a] += square * share
-            p, x, ahead = p + depth, x + depth * step, ahead + depth * pace
+            p, x = p + depth, x + depth * step
         for a in range(count):
             for b in range(1, depth):
                 first[a] += first[b * count + a]

@@ -82,8 +82,8 @@ INLINE vec if_nan(vec a, vec yes, vec no) { return blend(WHERE(a != a), yes, no)
 /* A value kept in a register. Fused into the operations that use it, a product would hold on to its
    inputs, and a load would be made for each. */
 INLINE vec unfused(vec a) {
-#if defined(__AVX2__) && VEC_BYTES == 32
-    __asm__("" : "+x"(a));
+#if defined(__AVX2__) && VEC_BYTES == 32 || defined(__AVX512F__) && VEC_BYTES == 64
+    __asm__("" : "+v"(a));
 #endif
     return a;
 }

@@ -95,6 +95,14 @@ cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) 
     return 0
 
 
+cdef inline const char* fetch(const index most, const char* ahead, index n_bytes) noexcept nogil:
+    """Ask for n_bytes, of `most` at most, from `ahead` on; and return where they end."""
+    cdef index line
+    for line in range(ceil_div(most, 64)):
+        prefetch(ahead + 64 * line)
+    return ahead + n_bytes
+
+
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
     return <real*>(tile.x + feature * tile.stride)
 

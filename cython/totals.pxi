@@ -97,7 +97,7 @@ cdef index tile_vectors(const Source* source, const Model* model, Moments kind) 
     cdef index D = model.D, vectors
     cdef bint broad = suits_broad(source, model)
     cdef bint long_loops = kind != MEANS and model.K < 64 and not broad
-    cdef index size = 32768 if long_loops else 8192 if broad and model.K <= 2 else 16384
+    cdef index size = 32768 if long_loops else 256 * VEC_BYTES if broad and model.K <= 2 else 16384
     if kind == FULL and D > 16:
         vectors = max(24, 192 // LANES)
     else:
