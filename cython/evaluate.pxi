@@ -28,7 +28,7 @@ cdef struct Scoring:
     Precisions precisions
     Blocks blocks
     Output output
-    bint bare
+    bint bare, lone
     Scorer* scorers
     void* out
 
@@ -168,8 +168,11 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
         scorer.shrunk = False
         # Bad input shows in the scores, so good input is never searched for it.
         for attempt in range(40):
-            has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
-                                   job.bare)
+            if job.lone:
+                score_lone_rows(job.model, tile)
+            else:
+                has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
+                                       job.bare)
             find_top(job.model.K, tile, job.output == LABEL)
             if tops_are_finite(tile):
                 break
@@ -196,8 +199,12 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     if source.weights != NULL or source.order != NULL:
         raise ValueError("Rows are evaluated in their own order, without weights.")
     job.source, job.model, job.output = source, &model, output
-    job.bare = output in (DISTANCES, NEAREST)
-    pack_model(&model, components, source, job.bare, arena)
+    job.bare, job.lone = output in (DISTANCES, NEAREST), suits_lone_rows(source)
+    cdef Point at = point_for(source, components)
+    extra = None if job.bare else components.offsets
+    outline_point(&model, &at, NULL if extra is None else doubles(extra, at.K), job.bare, arena)
+    if not job.lone:
+        pack_factors(&model, job.bare, arena)
     if source.has_holes:
         pack_precisions(&job.precisions, &model, arena)
     cdef index width = 1
@@ -214,7 +221,8 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     job.scorers = <Scorer*>arena.zeros(job.blocks.threads, sizeof(Scorer))
     for thread in range(job.blocks.threads):
         allocate_tile(&job.scorers[thread].tile, stride, model.D, model.K, arena)
-        prepare_to_score(&job.scorers[thread].tile, source, &model)
+        if not job.lone:
+            prepare_to_score(&job.scorers[thread].tile, source, &model)
         job.scorers[thread].shrinkage = <real*>arena.take(stride, sizeof(vec))
         if source.has_holes:
             allocate_holes(&job.scorers[thread].holes, &model, stride, arena)

@@ -1,17 +1,6 @@
 # The mean of rows' log-densities, from their moments alone.
 
 
-cdef double log_determinant(const Point* at, index k) noexcept nogil:
-    """Of a factor, with as few logarithms as the range allows."""
-    cdef double product = 1, total = 0
-    cdef index j
-    for j in range(at.D):
-        product *= factor_of(at, k)[diagonal_entry(at, j)]
-        if not 1e-100 < product < 1e100:
-            product, total = 1, total + log(product)
-    return total + log(product)
-
-
 def mean_score(statistics, components):
     """Return the mean log of weight times density, for rows shared out as the statistics say."""
     cdef Point rows = point_of(statistics.weights, statistics.means, statistics.covariances)
@@ -42,5 +31,6 @@ def mean_score(statistics, components):
             squares += white * white
         total += rows.weights[k] * (
             log(model.weights[k]) + (0 if offsets == NULL else offsets[k])
-            + log_determinant(&model, k) - (spread + squares + D * LN2 * LOG2_TWO_PI) / 2)
+            + LN2 * (log2_determinant(&model, k, False) - D * LOG2_TWO_PI / 2)
+            - (spread + squares) / 2)
     return total

@@ -219,7 +219,7 @@ cdef class Assignments:
         cdef Reassigning job
         job.source, job.model = &self.table.source, &model
         job.labels, job.due, job.drifts = self.labels, self.due, self.drifts
-        pack_model(&model, centres, job.source, True, arena)
+        pack_metric(&model, centres, job.source, arena)
         cdef index k, j, K = self.K, D = model.D, stride = tile_vectors(job.source, &model, MEANS)
         if model.K != K or model.step or model.metric == TRIANGULAR and D > 1:
             raise ValueError("The centres must be K, and share an axis-aligned metric.")

@@ -4,6 +4,7 @@
 
 cdef enum:
     PANEL = REGISTERS // 4  # whitened features in a register block
+    BATCH = 32  # factors that are multiplied at once
 
 cdef enum Metric:
     ISOTROPIC  # one factor a component
@@ -13,6 +14,7 @@ cdef enum Metric:
 cdef double LN2 = log(2.0)
 cdef double LOG2_TWO_PI = log2(6.283185307179586)
 cdef double TO_BITS = sqrt(0.5 / LN2)
+cdef double FROM_BITS = 1 / TO_BITS
 cdef double EPSILON = 2.0 ** (-24 if REAL_BYTES == 4 else -53)
 # A row may be left out of a component whose share of it is below this times its weight. Even all
 # the rows together then change the component's count by less than adding them up does.
@@ -67,15 +69,39 @@ cdef inline double diagonal_factor(const Model* model, index k, index j) noexcep
     return factor[j if model.metric == AXIS_ALIGNED else 0]
 
 
-cdef double log2_determinant(const Model* model, index k) noexcept nogil:
-    """Of the factor as rounded, so that the density that the lanes compute integrates to one."""
-    cdef double product = 1, total = 0, from_bits = 1 / TO_BITS
-    cdef index j
-    for j in range(model.D):
-        product *= <real>(diagonal_factor(model, k, j) * TO_BITS) * from_bits
+cdef inline double in_lanes(double factor, bint rounded) noexcept nogil:
+    return <real>(factor * TO_BITS) * FROM_BITS if rounded and REAL_BYTES == 4 else factor
+
+
+cdef inline double batch_product(const double* factors, bint rounded) noexcept nogil:
+    """Of BATCH factors, in vectors; or zero, if some are extreme enough to leave the range."""
+    cdef double parts[8]
+    cdef index i, b, n_extreme = 0
+    for i in range(BATCH):
+        n_extreme += (factors[i] < 1e-6) | (factors[i] > 1e6)
+    for b in range(8):
+        parts[b] = 1
+        for i in range(BATCH // 8):
+            parts[b] *= in_lanes(factors[8 * i + b], rounded)
+    return 0 if n_extreme else (parts[0] * parts[1] * (parts[2] * parts[3])
+                                * (parts[4] * parts[5] * (parts[6] * parts[7])))
+
+
+cdef double log2_determinant(const Point* at, index k, bint rounded) noexcept nogil:
+    """Of a factor; or of it as rounded, so that the lanes' density integrates to one."""
+    cdef const double* factor = factor_of(at, k)
+    cdef double batch, product = 1, total = 0
+    cdef index j = 0, step = diagonal_entry(at, 1)
+    if step == 0:
+        return at.D * log2(in_lanes(factor[0], rounded))
+    while j < at.D:
+        batch = 0
+        if step == 1 and j % BATCH == 0 and j + BATCH <= at.D:
+            batch = batch_product(factor + j, rounded)
+        product *= batch if batch else in_lanes(factor[j * step], rounded)
+        j += BATCH if batch else 1
         if not 1e-100 < product < 1e100:
-            total += log2(product)
-            product = 1
+            product, total = 1, total + log2(product)
     return total + log2(product)
 
 
@@ -89,13 +115,13 @@ cdef void round_offsets(Model* model, double base) noexcept nogil:
         exact[k] = exact[k] - model.base - model.offsets[k] if isfinite(exact[k]) else 0
 
 
-cdef void set_offsets(Model* model, const double* extra) noexcept nogil:
+cdef void set_offsets(Model* model, const Point* at, const double* extra) noexcept nogil:
     cdef double* exact = model.offset_errors
     cdef double determinant = 0, highest = -INFINITY
     cdef index k
     for k in range(model.K):
-        if k == 0 or model.step:
-            determinant = log2_determinant(model, k)
+        if k < at.n_factors:
+            determinant = log2_determinant(at, k, True)
         exact[k] = log2(model.weights[k]) + determinant - 0.5 * model.D * LOG2_TWO_PI
         if extra != NULL:
             exact[k] += extra[k] / LN2
@@ -157,43 +183,52 @@ cdef bint is_near_heaviest(const Model* model, index k) noexcept nogil:
     return True
 
 
-cdef int pack_point(Model* model, const Point* at, const double* extra_offsets, bint bare,
-                    Arena arena) except -1 nogil:
-    """A bare model has no offsets: it measures distances alone."""
-    cdef index k, j, K = at.K, D = at.D, n_factors = at.n_factors
-    cdef index given_size = at.factor_size, size = given_size
+cdef int outline_point(Model* model, const Point* at, const double* extra_offsets, bint bare,
+                       Arena arena) except -1 nogil:
+    """Set all but the factors. A bare model has no offsets: it measures distances alone."""
+    cdef index j, K = at.K, D = at.D
     memset(model, 0, sizeof(Model))
     model.K, model.D, model.weights = K, D, at.weights
     model.given_means, model.given_factors = at.means, at.factors
+    model.given_step = at.factor_size if at.n_factors > 1 else 0
+    model.heaviest, model.amplification = heaviest_of(at), INFINITY
     if at.matrices or D == 1:
-        model.metric, size = TRIANGULAR, triangle(D)
+        model.metric = TRIANGULAR
     else:
-        model.metric = ISOTROPIC if size == 1 else AXIS_ALIGNED
-    if n_factors > 1:
-        model.given_step, model.step = given_size, size
-
+        model.metric = ISOTROPIC if at.factor_size == 1 else AXIS_ALIGNED
     model.means = <real*>arena.take(K * D, sizeof(real))
     for j in range(K * D):
         model.means[j] = <real>model.given_means[j]
-    model.factors = <real*>arena.take(n_factors * size, sizeof(real))
-    if model.metric == TRIANGULAR:
-        for k in range(n_factors):
-            pack_triangle(model.given_factors + k * given_size, D, model.factors + k * size)
-    else:
-        for j in range(n_factors * size):
-            model.factors[j] = <real>(model.given_factors[j] * TO_BITS)
-
     model.offsets = <real*>arena.zeros(K, sizeof(real))
     model.offset_errors = <double*>arena.zeros(K, sizeof(double))
     if not bare:
-        set_offsets(model, extra_offsets)
-    model.heaviest = heaviest_of(at)
-    model.amplification = INFINITY
-    if model.metric == TRIANGULAR and n_factors < K and D > 2:
+        set_offsets(model, at, extra_offsets)
+    return 0
+
+
+cdef int pack_factors(Model* model, bint bare, Arena arena) except -1 nogil:
+    cdef index k, j, D = model.D, n_factors = model.K if model.given_step else 1
+    cdef index size = triangle(D) if model.metric == TRIANGULAR else (
+        D if model.metric == AXIS_ALIGNED else 1)
+    model.step = size if n_factors > 1 else 0
+    model.factors = <real*>arena.take(n_factors * size, sizeof(real))
+    if model.metric == TRIANGULAR:
+        for k in range(n_factors):
+            pack_triangle(model.given_factors + k * D * D, D, model.factors + k * size)
+    else:
+        for j in range(n_factors * size):
+            model.factors[j] = <real>(model.given_factors[j] * TO_BITS)
+    if model.metric == TRIANGULAR and n_factors < model.K and D > 2:
         plan_whitening(model, arena)
     if model.metric == AXIS_ALIGNED and not bare:
         scale_means(model, arena)
     return 0
+
+
+cdef int pack_point(Model* model, const Point* at, const double* extra_offsets, bint bare,
+                    Arena arena) except -1 nogil:
+    outline_point(model, at, extra_offsets, bare, arena)
+    return pack_factors(model, bare, arena)
 
 
 cdef Point point_for(const Source* source, components) except *:
@@ -203,12 +238,10 @@ cdef Point point_for(const Source* source, components) except *:
     return at
 
 
-cdef int pack_model(Model* model, components, const Source* source, bint bare,
-                    Arena arena) except -1:
-    """Pack a `Components`."""
+cdef int pack_metric(Model* model, components, const Source* source, Arena arena) except -1:
+    """Pack a `Components` bare."""
     cdef Point at = point_for(source, components)
-    extra = None if bare else components.offsets
-    return pack_point(model, &at, NULL if extra is None else doubles(extra, at.K), bare, arena)
+    return pack_point(model, &at, NULL, True, arena)
 
 
 cdef double scoring_cost(const Model* model) noexcept nogil:

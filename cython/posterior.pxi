@@ -125,7 +125,7 @@ def expectations(strengths, means, factors):
         if k < model.n_factors:
             half = at.degrees[k] / 2
             expected = -model.D * log(half)
-            wishart = half * (2 * log_determinant(&model, k) + expected)
+            wishart = half * (2 * LN2 * log2_determinant(&model, k, False) + expected)
             for j in range(model.D):
                 term = gamma(half - j / 2.0)
                 wishart, expected = wishart + term.log, expected + term.slope

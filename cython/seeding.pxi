@@ -152,7 +152,7 @@ def spread_seeds(Table table not None, metric, index first, uniforms, bulk, out,
     cdef Arena arena = Arena.__new__(Arena)
     cdef Seeding job
     job.source = &table.source
-    pack_model(&job.model, metric, job.source, True, arena)
+    pack_metric(&job.model, metric, job.source, arena)
     cdef index seed, c, t, best, n_candidates = job.model.K - 1, n_seeds = len(out)
     cdef index* seeds = indices(out, n_seeds)
     cdef const double* draws = doubles(uniforms, (n_seeds - 1) * n_candidates)

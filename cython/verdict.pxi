@@ -7,37 +7,54 @@ cpdef enum Verdict:
     NARROW  # float32 can hold it
 
 
+cdef bint is_upper(const double* factor, index D, double* diagonal,
+                   double* precisions) noexcept nogil:
+    """Write its diagonal, and the sums of its rows' squares."""
+    cdef const double* row
+    cdef uint64_t below = 0
+    cdef index i, j, start
+    for i in range(D):
+        row, start = factor + i * D, i - i % LANES
+        for j in range(start):
+            below |= (<const uint64_t*>row)[j]
+        for j in range(i % LANES):
+            below |= (<const uint64_t*>row)[start + j]
+        diagonal[i], precisions[i] = row[i], inner(row + start, row + start, D - start)
+    return below << 1 == 0  # any bit but the sign
+
+
 def inspect(weights, means, factors):
     """Return a `Verdict` on K weights, K x D means and their precision factors."""
     cdef Point at = point_of(weights, means, factors)
-    cdef index k, i, j, D = at.D
+    cdef index k, i, D = at.D
     cdef Arena arena = Arena.__new__(Arena)
-    cdef double* precisions = <double*>arena.take(D, sizeof(double))
-    cdef const double* row
-    cdef double mean, total = 0
-    cdef uint64_t below = 0
-    cdef bint narrow = True
+    cdef double* precisions = <double*>arena.take(2 * D, sizeof(double))
+    cdef double* diagonal = precisions + D
+    cdef const double* factor
+    cdef double mean, own, total = 0
+    cdef index invalid = 0, wide = 0  # counts, which unlike branches go in vectors
     for k in range(at.K):
         total += at.weights[k]
-        if not at.weights[k] >= 0:
-            return <int>NOT_FINITE
-        for i in range(D if k < at.n_factors else 0):
-            row = factor_of(&at, k) + diagonal_entry(&at, i)
-            precisions[i] = inner(row, row, D - i if at.matrices else 1)
-            for j in range(i if at.matrices else 0):
-                below |= (<const uint64_t*>row)[j - i] << 1  # any bit but the sign
-            if below:
+        invalid += not at.weights[k] >= 0
+        if k < at.n_factors:
+            factor = factor_of(&at, k)
+            if not at.matrices:
+                for i in range(D):
+                    own = factor[i] if at.factor_size > 1 else factor[0]
+                    diagonal[i], precisions[i] = own, own * own
+            elif not is_upper(factor, D, diagonal, precisions):
                 return <int>NOT_UPPER
-            if not 0 < row[0] < INFINITY or isnan(precisions[i]):
-                return <int>NOT_FINITE
-            # A feature that the later ones explain almost wholly marks a near-singular matrix.
-            narrow &= 1e-12 < row[0] and precisions[i] < min(1e24, 1e4 * row[0] * row[0])
+            for i in range(D):
+                own = diagonal[i]
+                invalid += not ((0 < own) & (own < INFINITY) & (precisions[i] >= 0))
+                # A feature that the later ones explain almost wholly marks a near-singular matrix.
+                wide += not ((1e-12 < own) & (precisions[i] < 1e24)
+                             & (precisions[i] < 1e4 * own * own))
         for i in range(D):
             mean = at.means[k * D + i]
-            if not isfinite(mean):
-                return <int>NOT_FINITE
+            invalid += not fabs(mean) < INFINITY
             # Rounding a mean to float32 must move it by very little of its deviation.
-            narrow &= mean * mean * precisions[i] < 2e7
-    if not 0 < total < INFINITY:
+            wide += not mean * mean * precisions[i] < 2e7
+    if invalid or not 0 < total < INFINITY:
         return <int>NOT_FINITE
-    return <int>(NARROW if narrow else WIDE)
+    return <int>(WIDE if wide else NARROW)

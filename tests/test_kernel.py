@@ -215,6 +215,27 @@ def test_overlapping_axis_aligned_components_in_every_blocking(D):
 
 
 @each_family
+@pytest.mark.parametrize("D", [31, 32, 33, 64, 70])
+def test_a_few_long_rows(family, D):
+    for N in range(1, 6):
+        check_evaluate(*problem(N, D, 2 + N % 3, family, separation=0.3), family)
+
+
+@pytest.mark.parametrize("N", [1, 20])
+@pytest.mark.parametrize(
+    "powers", [[5], [-5], [9], [-150], [150, 150, -150, -150], [0] * 40 + [99]]
+)
+def test_units_of_any_size_only_shift_the_densities(algebra, N, powers):
+    X, model = problem(N, 100, 3, "diag")
+    units = 10.0 ** np.resize(powers, 100)
+    components = packed(model, "diag")
+    components.means, components.factors = model.means * units, components.factors / units
+    table, out = algebra.Table(X * units, None, 1.0, None, False), np.empty(N)
+    algebra.evaluate(table, components, algebra.Output.LOG_DENSITY, out, 1)
+    assert_allclose(out, oracle.Expectation(X, model).log_density - np.log(units).sum(), 1e-12)
+
+
+@each_family
 def test_many_features_and_components_together(family):
     check(*problem(450, 70, 40, family), family)
 
@@ -379,7 +400,7 @@ def test_rows_deep_in_the_tails(family, D):
 @each_kernel
 @pytest.mark.parametrize("family", ["full", "diag", "spherical"])
 @pytest.mark.parametrize("holes", [False, True])
-@pytest.mark.parametrize(("N", "D"), [(100, 3), (500, 48)])
+@pytest.mark.parametrize(("N", "D"), [(100, 3), (500, 48), (3, 48)])
 def test_rows_that_overflow_every_score_go_to_the_widest_component(lanes, family, holes, N, D):
     X, model = problem(N, D, 3, family)
     model.covariances[1] *= 100
@@ -403,10 +424,10 @@ def test_rows_that_overflow_every_score_go_to_the_widest_component(lanes, family
 
 @each_kernel
 @each_family
-@pytest.mark.parametrize("row", [0, 500, 999])
+@pytest.mark.parametrize(("N", "row"), [(1000, 0), (1000, 500), (1000, 999), (1, 0), (4, 3)])
 @pytest.mark.parametrize(("D", "column"), [(4, 2), (47, 2), (47, 41), (47, 46)])
-def test_evaluate_reports_infinity_and_unannounced_holes(lanes, family, row, D, column):
-    X, model = problem(1000, D, 2, family)
+def test_evaluate_reports_infinity_and_unannounced_holes(lanes, family, N, row, D, column):
+    X, model = problem(N, D, 2, family)
     module, out = lanes.module, np.empty(len(X), lanes.dtype)
     for value, has_holes, finding in [
         (np.nan, False, "HOLES"),
@@ -754,6 +775,15 @@ def test_verdicts_on_models(algebra, name, position, value, verdict):
     model = packed(problem(1, 3, 2, "full")[1], "full")
     getattr(model, name)[position] = value
     assert algebra.inspect(model.weights, model.means, model.factors) == algebra.Verdict[verdict]
+
+
+def test_a_flaw_is_found_anywhere_in_a_factor(algebra):
+    model = packed(problem(1, 19, 2, "full")[1], "full")
+    for i, j in np.ndindex(19, 19):
+        factors = model.factors.copy()
+        factors[1, i, j] = 1e-200 if j < i else np.nan
+        verdict = algebra.inspect(model.weights, model.means, factors)
+        assert verdict == algebra.Verdict["NOT_UPPER" if j < i else "NOT_FINITE"]
 
 
 @each_family
