@@ -14,6 +14,7 @@ typedef uint32_t real_bits;
 #define MANTISSA 23
 #define BIAS 127
 #define X86(name) name##_ps
+#define COMPARE _mm512_cmp_ps_mask
 #else
 typedef double real;
 typedef uint64_t real_bits;
@@ -21,6 +22,7 @@ typedef uint64_t real_bits;
 #define MANTISSA 52
 #define BIAS 1023
 #define X86(name) name##_pd
+#define COMPARE _mm512_cmp_pd_mask
 #endif
 
 #if defined(FASTGMM_ONE_LANE) || !(defined(__GNUC__) || defined(__clang__))
@@ -58,6 +60,7 @@ typedef real_bits vec_bits __attribute__((vector_size(VEC_BYTES), aligned(REAL_B
 
 #if VEC_BYTES == 64 && defined(__AVX512F__)
 #define INTRINSIC(name) X86(_mm512_##name)
+#define AVX512
 #elif VEC_BYTES == 32
 #define INTRINSIC(name) X86(_mm256_##name)
 #elif VEC_BYTES == 16 && defined(__SSE2__)
@@ -72,17 +75,20 @@ INLINE vec from_bits(vec_bits b) { vec a; memcpy(&a, &b, sizeof a); return a; }
 INLINE real lane(vec a, int i) { real all[LANES]; memcpy(all, &a, sizeof a); return all[i]; }
 INLINE vec splat(real x) { vec zero = {0}; return x - zero; }
 
-INLINE vec blend(vec_bits where, vec yes, vec no) {
-    return from_bits((where & to_bits(yes)) | (~where & to_bits(no)));
-}
-INLINE vec if_above(vec a, vec b, vec yes, vec no) { return blend(WHERE(a > b), yes, no); }
-INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend(WHERE(a == b), yes, no); }
-INLINE vec if_nan(vec a, vec yes, vec no) { return blend(WHERE(a != a), yes, no); }
+#ifdef AVX512
+#define SELECT(a, test, code, b) INTRINSIC(mask_blend)(COMPARE(a, b, code), no, yes)
+#else
+#define SELECT(a, test, code, b) \
+    from_bits((WHERE(a test b) & to_bits(yes)) | (~WHERE(a test b) & to_bits(no)))
+#endif
+INLINE vec if_above(vec a, vec b, vec yes, vec no) { return SELECT(a, >, _CMP_GT_OQ, b); }
+INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return SELECT(a, ==, _CMP_EQ_OQ, b); }
+INLINE vec if_nan(vec a, vec yes, vec no) { return SELECT(a, !=, _CMP_UNORD_Q, a); }
 
 /* A value kept in a register. Fused into the operations that use it, a product would hold on to its
    inputs, and a load would be made for each. */
 INLINE vec unfused(vec a) {
-#if defined(__AVX2__) && VEC_BYTES == 32 || defined(__AVX512F__) && VEC_BYTES == 64
+#if defined(INTRINSIC) && VEC_BYTES >= 32
     __asm__("" : "+v"(a));
 #endif
     return a;
@@ -170,10 +176,8 @@ INLINE vec vsqrt(vec a) {
 #endif
 
 INLINE uint64_t lanes_above(vec a, vec b) {
-#if defined(INTRINSIC) && LANES == 16
-    return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
-#elif defined(INTRINSIC) && VEC_BYTES == 64
-    return _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ);
+#ifdef AVX512
+    return COMPARE(a, b, _CMP_GT_OQ);
 #elif defined(INTRINSIC)
     return (unsigned)INTRINSIC(movemask)((vec)(a > b));
 #else
@@ -204,7 +208,11 @@ INLINE int count_bits(uint64_t bits) { int n = 0; for (; bits; bits &= bits - 1)
 /* 2^x for x <= 0, to two units in the last place; zero at or below `floor`, and for NaN.
  * The polynomial interpolates (2^f - 1) / f at the Chebyshev nodes of [-1/2, 1/2]. */
 INLINE vec vexp2(vec x, real floor) {
+#ifdef AVX512
+    vec whole = INTRINSIC(roundscale)(x, _MM_FROUND_NO_EXC), f = x - whole;
+#else
     vec shifted = x + R(1.5) * INTEGER_SHIFT, f = x - (shifted - R(1.5) * INTEGER_SHIFT);
+#endif
 #ifdef FASTGMM_SINGLE
     vec p = f * R(0.0013381302537320797) + R(0.009666368515385448);
     p = p * f + R(0.05550381013796457);
@@ -223,7 +231,11 @@ INLINE vec vexp2(vec x, real floor) {
     vec p = odd * f + even;
 #endif
     p = p * f + R(1);
+#ifdef AVX512
+    return INTRINSIC(maskz_scalef)(COMPARE(x, splat(floor), _CMP_GT_OQ), p, whole);
+#else
     return from_bits(WHERE(x > floor) & (to_bits(p) + (to_bits(shifted) << MANTISSA)));
+#endif
 }
 
 /* log2(x) for positive, normal x: the exponent, plus the series of artanh for the rest. */
@@ -255,7 +267,7 @@ INLINE ivec isplat(int32_t x) { ivec zero = {0}; return zero + x; }
 
 /* In each lane, the first values' product plus the second values'. */
 INLINE ivec pair_products(ivec a, ivec b) {
-#if defined(INTRINSIC) && VEC_BYTES == 64
+#ifdef AVX512
     return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 #elif defined(INTRINSIC) && VEC_BYTES == 32
     return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
@@ -269,7 +281,7 @@ INLINE ivec pair_products(ivec a, ivec b) {
 #endif
 }
 
-#if defined(INTRINSIC) && VEC_BYTES == 64
+#ifdef AVX512
 INLINE ivec imax(ivec a, ivec b) { return (ivec)_mm512_max_epi32((__m512i)a, (__m512i)b); }
 INLINE ivec imin(ivec a, ivec b) { return (ivec)_mm512_min_epi32((__m512i)a, (__m512i)b); }
 #elif defined(INTRINSIC) && VEC_BYTES == 32
