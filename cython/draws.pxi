@@ -8,12 +8,35 @@ def choose(edges, uniforms, out):
     cdef index* labels = indices(out, draws.size)
     cdef index p, low, n
     cdef double draw
-    for p in range(draws.size):
-        low, n, draw = 0, given.size + 1, (<double*>draws.data)[p]
-        while n > 1:  # a search without branches, which random draws would defeat
-            low += n // 2 * (edge[low + n // 2 - 1] <= draw)
-            n -= n // 2
-        labels[p] = low
+    with nogil:
+        for p in range(draws.size):
+            low, n, draw = 0, given.size + 1, (<double*>draws.data)[p]
+            while n > 1:  # a search without branches, which random draws would defeat
+                low += n // 2 * (edge[low + n // 2 - 1] <= draw)
+                n -= n // 2
+            labels[p] = low
+
+
+cdef inline void colour_row(const Point* at, index k, double* row, double* negated) noexcept nogil:
+    cdef const double* root = factor_of(at, k)
+    cdef const double* mean = at.means + k * at.D
+    cdef index i, j, stop, D = at.D
+    cdef double value
+    if not at.matrices:
+        for j in range(D):
+            row[j] = mean[j] + row[j] * root[diagonal_entry(at, j)]
+    elif D <= 8:
+        for j in range(D - 1, -1, -1):
+            value = 0
+            for i in range(j + 1):
+                value += row[i] * root[i * D + j]
+            row[j] = mean[j] + value
+    else:
+        for j in range(D):
+            negated[j], row[j] = -row[j], mean[j]
+        for j in range(ceil_div(D, SPAN * LANES)):
+            stop = min((j + 1) * SPAN * LANES, D)
+            combine_rows(row, negated, 1, root, D, stop, j * SPAN * LANES, stop)
 
 
 def colour(noise, labels, weights, means, roots):
@@ -22,33 +45,14 @@ def colour(noise, labels, weights, means, roots):
     `roots` are the inverses of the precision factors.
     """
     cdef Point at = point_of(weights, means, roots)
-    cdef Array rows = view_doubles(noise)
-    cdef index p, i, j, k, stop, D = at.D
-    cdef double* row = <double*>sized(rows, rows.length * D)
-    cdef const index* label = indices(labels, rows.length)
-    cdef const double* root
-    cdef const double* mean
-    cdef double value
+    cdef Array given = view_doubles(noise)
+    cdef double* rows = <double*>sized(given, given.length * at.D)
+    cdef const index* label = indices(labels, given.length)
     cdef Arena arena = Arena.__new__(Arena)
-    cdef double* negated = <double*>arena.take(D, sizeof(double))
-    for p in range(rows.length):
-        k = label[p]
-        if not 0 <= k < at.K:
-            raise IndexError("A label names no component.")
-        root, mean = factor_of(&at, k), at.means + k * D
-        if not at.matrices:
-            for j in range(D):
-                row[j] = mean[j] + row[j] * root[diagonal_entry(&at, j)]
-        elif D <= 8:
-            for j in range(D - 1, -1, -1):
-                value = 0
-                for i in range(j + 1):
-                    value += row[i] * root[i * D + j]
-                row[j] = mean[j] + value
-        else:
-            for j in range(D):
-                negated[j], row[j] = -row[j], mean[j]
-            for j in range(ceil_div(D, SPAN * LANES)):
-                stop = min((j + 1) * SPAN * LANES, D)
-                combine_rows(row, negated, 1, root, D, stop, j * SPAN * LANES, stop)
-        row += D
+    cdef double* negated = <double*>arena.take(at.D, sizeof(double))
+    cdef index p
+    with nogil:
+        for p in range(given.length):
+            if not 0 <= label[p] < at.K:
+                raise IndexError("A label names no component.")
+            colour_row(&at, label[p], rows + p * at.D, negated)

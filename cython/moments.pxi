@@ -77,12 +77,19 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
     return 0
 
 
-cdef void clear_sums(Sums* sums) noexcept nogil:
-    """Left to the thread that uses them: done for all threads by one, it could outlast the pass."""
+cdef void clear_sums(Sums* sums, Tile* tile) noexcept nogil:
+    """Left to the thread that uses them: done for all threads by one, it could outlast the pass.
+
+    The tile's padding is cleared where whole vectors and blocks will read it.
+    """
+    cdef index row = tile.stride * sizeof(vec)
     if sums.lanes != NULL:
         memset(sums.lanes, 0, sums.n_lanes * sizeof(vec))
     if sums.matrices != NULL:
         memset(sums.matrices, 0, sums.n_matrices * sizeof(vec))
+        memset(column(tile, sums.D), 0, (sums.width * LANES - sums.D) * row)
+    if sums.by_product:
+        memset(tile.scores + sums.K * tile.stride, 0, HEIGHT * row)
 
 
 include "moments_by_rows.pxi"

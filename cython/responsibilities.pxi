@@ -40,32 +40,40 @@ cdef void find_top(index K, Tile* tile, bint with_labels) noexcept nogil:
         top_scores(False, K, tile)
 
 
+cdef inline void exponentiate_pair(index t, Tile* tile, real floor) noexcept nogil:
+    """Of two components, one has the ratio one."""
+    cdef vec* scores = tile.scores + t
+    cdef vec top = tile.top[t], first = scores[0], second = scores[tile.stride]
+    cdef vec ratio = vexp2((first - top) + (second - top), floor)
+    scores[0] = if_equal(first, top, splat(1), ratio)
+    scores[tile.stride] = if_equal(second, top, splat(1), ratio)
+    tile.total[t], tile.scale[t] = ratio + splat(1), tile.weight[t] / (ratio + splat(1))
+
+
+cdef inline void exponentiate_step(index K, index t, Tile* tile, real floor) noexcept nogil:
+    cdef vec totals[STEP]
+    cdef const vec* top = tile.top + t
+    cdef vec* scores = tile.scores + t
+    cdef index k, b, stride = tile.stride
+    for b in range(STEP):
+        totals[b] = splat(0)
+    for k in range(K):
+        for b in range(STEP):
+            scores[k * stride + b] = vexp2(scores[k * stride + b] - top[b], floor)
+            totals[b] += scores[k * stride + b]
+    for b in range(STEP):
+        tile.total[t + b], tile.scale[t + b] = totals[b], tile.weight[t + b] / totals[b]
+
+
 cdef void exponentiate(index K, Tile* tile, real floor) noexcept nogil:
     """Replace scores by densities over the row's highest, and set `total` and `scale`."""
-    cdef index k, t, n = tile.n_vectors
-    cdef const vec* top = tile.top
-    cdef vec* total = tile.total
-    cdef vec* first = tile.scores
-    cdef vec* second = first + tile.stride
-    cdef vec* scores
-    cdef vec ratio
-    if K == 2:  # one of the ratios is one
-        for t in range(n):
-            ratio = vexp2((first[t] - top[t]) + (second[t] - top[t]), floor)
-            first[t] = if_equal(first[t], top[t], splat(1), ratio)
-            second[t] = if_equal(second[t], top[t], splat(1), ratio)
-            total[t] = ratio + splat(1)
+    cdef index t
+    if K == 2:
+        for t in range(tile.n_vectors):
+            exponentiate_pair(t, tile, floor)
     else:
-        for t in range(n):
-            total[t] = splat(0)
-        for k in range(K):
-            scores = tile.scores + k * tile.stride
-            for t in range(n):
-                ratio = vexp2(scores[t] - top[t], floor)
-                scores[t] = ratio
-                total[t] += ratio
-    for t in range(n):
-        tile.scale[t] = tile.weight[t] / total[t]
+        for t in range(tile.n_vectors // STEP):
+            exponentiate_step(K, t * STEP, tile, floor)
 
 
 cdef void harden(index K, Tile* tile) noexcept nogil:

@@ -83,10 +83,8 @@ cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) 
     tile.stride, tile.ahead, tile.pace = stride, NULL, ceil_div(VEC_BYTES, 2 * max(K, 1))
     tile.offsets = <index*>arena.take(stride * LANES, sizeof(index))
     tile.x = <vec*>arena.take(round_up(D, LANES) * stride, sizeof(vec))
-    memset(tile.x + D * stride, 0, (round_up(D, LANES) - D) * stride * sizeof(vec))
     tile.copy, tile.broad = <vec*>arena.take(round_up(D, LANES) * stride, sizeof(vec)), False
-    tile.scores = <vec*>arena.take((K + 8) * stride, sizeof(vec))
-    memset(tile.scores + K * stride, 0, 8 * stride * sizeof(vec))  # read by a last, partial block
+    tile.scores = <vec*>arena.take((K + 8) * stride, sizeof(vec))  # see `clear_sums`
     tile.centred = <vec*>arena.take(D * STRIP, sizeof(vec))
     tile.whitened = <vec*>arena.take(D * stride, sizeof(vec))
     tile.weight = <vec*>arena.take(5 * stride, sizeof(vec))

@@ -76,8 +76,8 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
     cdef index start = block * job.blocks.size
     cdef index stop = min(start + job.blocks.size, job.source.n_rows)
     if not worker.has_begun:
-        clear_sums(&worker.own)
-        clear_sums(&worker.pooled)
+        clear_sums(&worker.own, &worker.tile)
+        clear_sums(&worker.pooled, &worker.tile)
         worker.has_begun = True
     while start < stop:
         if load_tile(job.source, start, stop, &worker.tile):

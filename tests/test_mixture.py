@@ -107,6 +107,16 @@ def test_samples_are_seeded(seed):
     assert 1 not in LINE.sample(1000, seed(1))[1]
 
 
+def test_a_large_sample_repeats_no_row_and_is_the_same_on_any_threads():
+    model = GaussianMixture.from_mixture(PLANE)
+    one, three = (model.set_params(n_threads=n).sample(200_001, 5) for n in (1, 3))
+    assert_array_equal(one[0], three[0])
+    assert_array_equal(one[1], three[1])
+    assert len(np.unique(one[0][:, 0])) == 200_001
+    assert not np.isin(model.sample(200_001, 6)[0], one[0]).any()
+    assert_same_model(model_of(Mixture.from_labels(*one)), model_of(PLANE), 0.04)
+
+
 @pytest.mark.parametrize(
     ("features", "chosen"), [([3, 1], [3, 1]), ("c", [2]), (-1, [3]), (["d", 0, 1], [3, 0, 1])]
 )

@@ -79,12 +79,3 @@ class Components:
         """The same components, each with its own density for its score."""
         ones = np.ones(len(self.weights))
         return Components(ones, self.means, self._covariances, self.factors, None, self.verdict)
-
-    def sample(self, n: int, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Draw n rows and their labels, in random order."""
-        edges = np.cumsum(self.weights)
-        labels = np.empty(n, np.intp)
-        algebra.choose(edges[:-1] / edges[-1], generator.random(n), labels)
-        rows = generator.standard_normal((n, self.means.shape[1]))
-        algebra.colour(rows, labels, self.weights, self.means, layout.roots(self.factors))
-        return rows, labels

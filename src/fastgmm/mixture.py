@@ -13,11 +13,12 @@ from fastgmm._components import Components
 from fastgmm._covariance import family_named
 from fastgmm._data import ArrayRows, as_rows
 from fastgmm._data.convert import as_array, as_labels, as_numbers, as_weights, column_names
+from fastgmm._draws import draw
 from fastgmm._features import Features
 from fastgmm._fit.labelled import fit_groups
 from fastgmm._native.codes import Output
 from fastgmm._parameters import checked_components, finite_array
-from fastgmm._randomness import Seed, as_generator
+from fastgmm._randomness import Seed
 from fastgmm._summary import summary
 
 
@@ -216,7 +217,7 @@ class Mixture:
         """Draw n x D rows and their n component labels, in random order."""
         if not isinstance(n, Integral) or n < 0:
             raise ValueError(f"n must be a whole number of rows, but got {n!r}.")
-        return self._components.sample(n, as_generator(random_state))
+        return draw(self._components, n, random_state)
 
     def marginal(self, features: Features) -> "Mixture":
         """The distribution of these features, given by index or name, in this order."""

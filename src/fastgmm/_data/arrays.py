@@ -130,19 +130,20 @@ class ArrayRows(Rows):
         wide: bool = False,
         whole: Statistics | None = None,
     ) -> Statistics:
-        total, options = self.survey.total_weight, (moments, hard, floor, self.threads)
-        if self.fits_float32 and not wide and components.narrow:
-            result = kernel32.accumulate(self._narrow_table, components, *options, whole)
-            if math.isfinite(result[0]):
-                return Statistics(total, *result, True)
-            whole = None  # it has only float32's digits
-        result = kernel.accumulate(self.wide_table, components, *options, whole)
-        if not math.isfinite(result[0]):
-            raise ValueError(
-                "Some rows lie too many standard deviations from every component for float64. "
-                "Check the starting values and reg_covar, or rescale the data."
-            )
-        return Statistics(total, *result)
+        narrow = self.fits_float32 and not wide and components.narrow
+        module, table = self._lanes(narrow)
+        likelihood, weights, means, covariances = module.accumulate(
+            table, components, moments, hard, floor, self.threads, whole
+        )
+        if math.isfinite(likelihood):
+            total = self.survey.total_weight
+            return Statistics(total, likelihood, weights, means, covariances, narrow)
+        if narrow:  # without `whole`, which has only float32's digits
+            return self.accumulate(components, moments, floor, hard=hard, wide=True)
+        raise ValueError(
+            "Some rows lie too many standard deviations from every component for float64. "
+            "Check the starting values and reg_covar, or rescale the data."
+        )
 
     def expect(self, components: Components, moments: Moments, floor: np.ndarray) -> Statistics:
         """With few components, passes after the first have the heaviest one's by subtraction."""

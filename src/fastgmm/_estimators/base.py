@@ -16,13 +16,14 @@ from fastgmm import _layout as layout
 from fastgmm._components import Components
 from fastgmm._covariance import family_named
 from fastgmm._data import Rows, as_rows
+from fastgmm._draws import draw
 from fastgmm._estimators import validation
 from fastgmm._estimators.hooks import refuse_overrides, sklearn_values
 from fastgmm._estimators.report import Reporter
 from fastgmm._fit.plan import Outcome, Plan
 from fastgmm._fit.starts.named import Stream
 from fastgmm._native.codes import Output
-from fastgmm._randomness import Seed, as_generator, as_random_state
+from fastgmm._randomness import Seed, as_random_state
 from fastgmm.mixture import Mixture, components_of
 
 PICKLE_FORMAT = 1
@@ -219,7 +220,7 @@ class MixtureEstimator(VersionedPickle):
                 "one sample."
             )
         seed = self.random_state if random_state is None else random_state
-        return components_of(mixture).sample(n_samples, as_generator(seed))
+        return draw(components_of(mixture), n_samples, seed, self.n_threads)
 
     @property
     def mixture_(self) -> Mixture:
