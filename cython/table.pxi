@@ -101,6 +101,12 @@ cdef inline const char* fetch(const index most, const char* ahead, index n_bytes
     return ahead + n_bytes
 
 
+cdef inline void fetch_run(const char* first, index n_bytes) noexcept nogil:
+    cdef index line
+    for line in range(ceil_div(n_bytes, 64)):
+        prefetch(first + 64 * line)
+
+
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
     return <real*>(tile.x + feature * tile.stride)
 
@@ -180,7 +186,8 @@ cdef void convert_rows(const common_type* data, const Source* source, Tile* tile
                       tile.x + j * LANES * stride + t, stride * VEC_BYTES)
 
 
-cdef void read_rows(const common_type* data, const Source* source, Tile* tile) noexcept nogil:
+cdef void read_rows(const common_type* data, const Source* source, Tile* tile,
+                    bint consecutive) noexcept nogil:
     cdef index j, p, n = tile.n_vectors * LANES
     cdef const index* offsets = tile.offsets
     cdef const char* first
@@ -190,8 +197,14 @@ cdef void read_rows(const common_type* data, const Source* source, Tile* tile) n
         return
     for j in range(source.n_features):
         first, out = <const char*>data + j * source.column_stride, column(tile, j)
-        for p in range(n):
-            out[p] = <real>(<const common_type*>(first + offsets[p]))[0]
+        if consecutive and source.row_stride == sizeof(common_type):
+            first += offsets[0]
+            fetch_run(first + n * sizeof(common_type), n * sizeof(common_type))
+            for p in range(n):
+                out[p] = <real>(<const common_type*>first)[p]
+        else:
+            for p in range(n):
+                out[p] = <real>(<const common_type*>(first + offsets[p]))[0]
 
 
 cdef inline bint is_native(const Source* source) noexcept nogil:
@@ -213,27 +226,28 @@ cdef void transpose_rows(const Source* source, Tile* tile) noexcept nogil:
                          stride * VEC_BYTES)
 
 
-cdef void read_at_offsets(const Source* source, Tile* tile) noexcept nogil:
+cdef void read_at_offsets(const Source* source, Tile* tile, bint consecutive) noexcept nogil:
     cdef index j, p, size = 0 if source.swapped else source.item_bytes
     cdef bint floating = source.kind == b"f", signed = source.kind == b"i"
-    if is_native(source) and source.column_stride == sizeof(real) and source.n_features >= LANES:
+    if (is_native(source) and source.column_stride == sizeof(real) and source.n_features >= LANES
+            and not (tile.broad and source.n_features >= 16)):
         transpose_rows(source, tile)
     elif floating and size == 8:
-        read_rows(<const double*>source.data, source, tile)
+        read_rows(<const double*>source.data, source, tile, consecutive)
     elif floating and size == 4:
-        read_rows(<const float*>source.data, source, tile)
+        read_rows(<const float*>source.data, source, tile, consecutive)
     elif signed and size == 8:
-        read_rows(<const int64_t*>source.data, source, tile)
+        read_rows(<const int64_t*>source.data, source, tile, consecutive)
     elif signed and size == 4:
-        read_rows(<const int32_t*>source.data, source, tile)
+        read_rows(<const int32_t*>source.data, source, tile, consecutive)
     elif signed and size == 2:
-        read_rows(<const int16_t*>source.data, source, tile)
+        read_rows(<const int16_t*>source.data, source, tile, consecutive)
     elif signed and size == 1:
-        read_rows(<const int8_t*>source.data, source, tile)
+        read_rows(<const int8_t*>source.data, source, tile, consecutive)
     elif not floating and size == 2:
-        read_rows(<const uint16_t*>source.data, source, tile)
+        read_rows(<const uint16_t*>source.data, source, tile, consecutive)
     elif size == 1:
-        read_rows(<const uint8_t*>source.data, source, tile)
+        read_rows(<const uint8_t*>source.data, source, tile, consecutive)
     else:
         for j in range(source.n_features):
             for p in range(tile.n_vectors * LANES):
@@ -250,14 +264,32 @@ cdef inline void read_packed(const index D, const real* rows, Tile* tile) noexce
             out[j * step + p] = rows[p * D + j]
 
 
+cdef void read_columns_as_rows(const Source* source, const char* first, Tile* tile) noexcept nogil:
+    cdef index j, p, t, square, D = source.n_features, n = tile.n_vectors
+    cdef index across = source.column_stride, step = ceil_div(D, LANES) * VEC_BYTES
+    cdef char* out = <char*>tile.copy
+    for square in range(ceil_div(D, LANES)):
+        j = min(square * LANES, D - LANES)
+        for t in range(n):
+            for p in range(LANES):
+                prefetch(first + (j + p) * across + (n + t) * VEC_BYTES)
+            transpose(first + j * across + t * VEC_BYTES, across,
+                      out + t * LANES * step + j * sizeof(real), step)
+    tile.rows, tile.row_stride = out, step
+
+
 cdef void read_consecutive(const Source* source, index start, Tile* tile) noexcept nogil:
     cdef index j, t, square, D = source.n_features, n = tile.n_vectors, stride = tile.stride
     cdef index n_gathered, down = source.row_stride, across = source.column_stride
     cdef const char* first = source.data + start * down
     cdef vec* x = tile.x
-    if down == sizeof(real):
+    if down == sizeof(real) and tile.broad:
+        read_columns_as_rows(source, first, tile)
+    elif down == sizeof(real):
         for j in range(D):
-            memcpy(x + j * stride, first + j * across, n * sizeof(vec))
+            for t in range(n):
+                prefetch(first + j * across + (n + t) * VEC_BYTES)
+                x[j * stride + t] = (<const vec*>(first + j * across))[t]
     elif down == 2 * sizeof(real) and across == sizeof(real) and D == 2:
         read_packed(2, <const real*>first, tile)
     elif down == 3 * sizeof(real) and across == sizeof(real) and D == 3:
@@ -296,7 +328,8 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
 
     A live row stands in for the padding and for weightless rows, so their values never matter.
     """
-    cdef index p, t, live = 0, n = min(stop - start, tile.stride * LANES)
+    cdef index* offsets = tile.offsets
+    cdef index p, t, live = 0, step = source.row_stride, n = min(stop - start, tile.stride * LANES)
     cdef real* weight = <real*>tile.weight
     cdef double scale = source.weight_scale
     cdef const double* weights = source.weights
@@ -327,15 +360,15 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
     if is_native(source) and source.order == NULL and n_weightless == 0:
         read_consecutive(source, start, tile)
         return True
-    for p in range(n):
-        tile.offsets[p] = row_number(source, start + p) * source.row_stride
+    for p in range(padded):
+        offsets[p] = row_number(source, start + min(p, n - 1)) * step
     if n_weightless:
         while weight[live] == 0:
             live += 1
-        for p in range(padded):
-            if weight[p] == 0:
-                tile.offsets[p] = tile.offsets[live]
-    read_at_offsets(source, tile)
+        live = offsets[live]
+        for p in range(padded):  # without a branch, which scattered zeros would defeat
+            offsets[p] += (weight[p] == 0) * (live - offsets[p])
+    read_at_offsets(source, tile, source.order == NULL and n_weightless == 0)
     return True
 
 
@@ -348,4 +381,4 @@ cdef void load_rows(const Source* source, const index* rows, index n, Tile* tile
         return
     for p in range(tile.n_vectors * LANES):
         tile.offsets[p] = rows[min(p, n - 1)] * source.row_stride
-    read_at_offsets(source, tile)
+    read_at_offsets(source, tile, False)
