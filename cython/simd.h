@@ -113,6 +113,11 @@ INLINE vec gather(const char *first, ptrdiff_t stride) {
     vec values = {EACH_LANE(AT, stride)};
     return values;
 }
+INLINE vec gather_at(const char *first, const intptr_t *offsets) {
+#define AT_OFFSET(s, i) *(const real *)(first + s[i])
+    vec values = {EACH_LANE(AT_OFFSET, offsets)};
+    return values;
+}
 
 /* Transpose a square of LANES vectors, by swapping ever smaller blocks. Strides are in bytes. */
 #if LANES == 1

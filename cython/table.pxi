@@ -7,6 +7,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 cdef enum:
     STRIP = 3  # vectors of rows in a register block
     STEP = 2 * STRIP  # a tile's vectors come in multiples of this
+    LONG_ROW = 16  # features that repay converting a row by vectors
     WINDOW = 65536  # rows within which `order` rearranges
 
 ORDER_WINDOW = <index>WINDOW
@@ -192,7 +193,7 @@ cdef void read_rows(const common_type* data, const Source* source, Tile* tile,
     cdef const index* offsets = tile.offsets
     cdef const char* first
     cdef real* out
-    if source.column_stride == sizeof(common_type) and source.n_features >= 16 and LANES > 1:
+    if source.column_stride == sizeof(common_type) and source.n_features >= LONG_ROW and LANES > 1:
         convert_rows(data, source, tile)
         return
     for j in range(source.n_features):
@@ -226,11 +227,25 @@ cdef void transpose_rows(const Source* source, Tile* tile) noexcept nogil:
                          stride * VEC_BYTES)
 
 
+cdef void gather_rows(const Source* source, Tile* tile) noexcept nogil:
+    cdef index t, j, p, D = source.n_features, stride = tile.stride, across = source.column_stride
+    cdef index offsets[LANES]
+    cdef const char* data = source.data
+    cdef vec* x = tile.x
+    for t in range(tile.n_vectors):
+        for p in range(LANES):
+            offsets[p] = tile.offsets[t * LANES + p]
+        for j in range(D):
+            x[j * stride + t] = gather_at(data + j * across, offsets)
+
+
 cdef void read_at_offsets(const Source* source, Tile* tile, bint consecutive) noexcept nogil:
     cdef index j, p, size = 0 if source.swapped else source.item_bytes
     cdef bint floating = source.kind == b"f", signed = source.kind == b"i"
-    if (is_native(source) and source.column_stride == sizeof(real) and source.n_features >= LANES
-            and not (tile.broad and source.n_features >= 16)):
+    if is_native(source) and source.n_features < LANES:
+        gather_rows(source, tile)
+    elif (is_native(source) and source.column_stride == sizeof(real)
+          and not (tile.broad and source.n_features >= LONG_ROW)):
         transpose_rows(source, tile)
     elif floating and size == 8:
         read_rows(<const double*>source.data, source, tile, consecutive)
@@ -317,10 +332,8 @@ cdef void read_consecutive(const Source* source, index start, Tile* tile) noexce
                 x[j * stride + t] = gather(first + t * LANES * down + j * across, down)
 
 
-cdef inline index row_number(const Source* source, index position) noexcept nogil:
-    if source.order == NULL:
-        return position
-    return (position & ~<index>(WINDOW - 1)) + source.order[position]
+cdef inline index row_number(const uint16_t* order, index position) noexcept nogil:
+    return position if order == NULL else (position & ~<index>(WINDOW - 1)) + order[position]
 
 
 cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) noexcept nogil:
@@ -333,6 +346,7 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
     cdef real* weight = <real*>tile.weight
     cdef double scale = source.weight_scale
     cdef const double* weights = source.weights
+    cdef const uint16_t* order = source.order
     tile.n_rows = n
     tile.rows = NULL
     tile.ahead = source.data + (start + n) * source.row_stride
@@ -343,12 +357,8 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
         for t in range(tile.n_vectors):
             tile.weight[t] = splat(<real>scale)
     else:
-        if source.order == NULL:
-            for p in range(n):
-                weight[p] = <real>(weights[start + p] * scale)
-        else:
-            for p in range(n):
-                weight[p] = <real>(weights[row_number(source, start + p)] * scale)
+        for p in range(n):
+            weight[p] = <real>(weights[row_number(order, start + p)] * scale)
         for p in range(n):
             n_weightless += weight[p] == 0
         if n_weightless == padded:
@@ -357,18 +367,20 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
         weight[p] = 0
     tile.weighted = weights != NULL or n < padded or scale != 1
 
-    if is_native(source) and source.order == NULL and n_weightless == 0:
+    if is_native(source) and order == NULL and n_weightless == 0:
         read_consecutive(source, start, tile)
         return True
-    for p in range(padded):
-        offsets[p] = row_number(source, start + min(p, n - 1)) * step
+    for p in range(n):
+        offsets[p] = row_number(order, start + p) * step
+    for p in range(n, padded):
+        offsets[p] = offsets[0]
     if n_weightless:
         while weight[live] == 0:
             live += 1
         live = offsets[live]
         for p in range(padded):  # without a branch, which scattered zeros would defeat
             offsets[p] += (weight[p] == 0) * (live - offsets[p])
-    read_at_offsets(source, tile, source.order == NULL and n_weightless == 0)
+    read_at_offsets(source, tile, order == NULL and n_weightless == 0)
     return True
 
 
