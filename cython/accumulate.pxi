@@ -34,7 +34,7 @@ def accumulate(Table table not None, components, Moments moments, bint hard, flo
     A hard pass gives each row to the nearest component, and returns minus half the mean squared
     distance for the likelihood. The pass is repeated about the new means if they moved too far
     for the variances, plus `floor`, to be accurate. `whole`, the statistics of all the rows as one
-    component, lets a soft pass for DIAGONAL or FULL moments without holes leave a component out.
+    component, spares work in a soft pass without holes.
     """
     cdef Point at = point_for(&table.source, components)
     cdef index K = at.K, D = at.D
@@ -50,13 +50,18 @@ def accumulate(Table table not None, components, Moments moments, bint hard, flo
     cdef Arena arena = Arena.__new__(Arena)
     cdef Whole all_rows
     threads = max(threads, 1)
+    cdef bint done = False
     if whole is not None:
         all_rows = whole_of(whole, D)
-        if (hard or K < 2 or table.source.has_holes
-                or moments != (DIAGONAL if all_rows.step == 1 else FULL)):
-            raise ValueError("This pass cannot leave a component out.")
-    if whole is None or not gather_all_but_one(&table.source, &at, extra, moments, &all_rows,
-                                               &result, threads, arena):
+        if (hard or K < 2 or table.source.has_holes or moments == MEANS
+                or all_rows.step != (1 if moments == DIAGONAL else D + 1)):
+            raise ValueError("This pass cannot use the moments of all the rows.")
+        if moments != POOLED:
+            done = gather_all_but_one(&table.source, &at, extra, moments, &all_rows, &result,
+                                      threads, arena)
+        elif at.matrices and at.n_factors == 1:
+            done = gather_linearly(&table.source, &at, extra, &all_rows, &result, threads, arena)
+    if not done:
         arena.free_since(NULL)
         gather_statistics(&table.source, &at, extra, moments, hard, &result, threads, arena)
     return result.log_likelihood, weights, means, covariances

@@ -13,6 +13,7 @@ cdef enum:
 cdef enum Scaling:  # of a feature's difference from an axis-aligned mean
     AT_THE_END  # all features at once
     AFTER
+    UNSQUARED  # as AFTER, but the result is added as it is
     BEFORE
     RELATIVE  # as BEFORE, but the result is multiplied by the feature, and not by itself
 
@@ -118,6 +119,8 @@ cdef void triangular(const Model* model, index k, Tile* tile, bint whiten) noexc
 
 cdef inline vec squared_gap(const Scaling scaling, vec x, vec mean, vec factor) noexcept nogil:
     cdef vec y
+    if scaling == UNSQUARED:
+        return (mean - x) * factor
     if scaling == RELATIVE:
         x = unfused(x)
     if scaling >= BEFORE:
@@ -296,6 +299,8 @@ cdef void score_components(const Model* model, index first, index stop, Tile* ti
         aligned(RELATIVE, model, first, stop - 1, tile)
         for k in range(tile.n_vectors):
             tile.scores[(stop - 1) * tile.stride + k] = splat(model.offsets[stop - 1])
+    elif model.metric == LINEAR:
+        aligned(UNSQUARED, model, first, stop, tile)
     elif white or model.metric == ISOTROPIC:
         aligned(AT_THE_END, model, first, stop, tile)
     elif model.scaled_means != NULL:

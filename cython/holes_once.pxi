@@ -11,10 +11,6 @@ cdef struct StandIn:
     vec* pulls  # groups x D: the tied precision times each mean's gap from the heaviest
 
 
-cdef inline double gap_from_heaviest(const Model* model, index k, index j) noexcept nogil:
-    return <double>model.means[k * model.D + j] - model.means[model.heaviest * model.D + j]
-
-
 cdef bint can_fill_once(const Model* model, Moments moments) noexcept nogil:
     """Whether the moments are of the model's kind, and the corrections would cancel few digits."""
     cdef index k, j

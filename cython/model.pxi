@@ -10,6 +10,7 @@ cdef enum Metric:
     ISOTROPIC  # one factor a component
     AXIS_ALIGNED  # one a feature
     TRIANGULAR  # an upper triangular matrix
+    LINEAR  # one slope a feature, in place of the square; see linear.pxi
 
 cdef double LN2 = log(2.0)
 cdef double LOG2_TWO_PI = log2(6.283185307179586)
@@ -129,30 +130,42 @@ cdef void set_offsets(Model* model, const Point* at, const double* extra) noexce
     round_offsets(model, highest)
 
 
-cdef int plan_whitening(Model* model, Arena arena) except -1 nogil:
-    cdef index k, i, j, D = model.D
-    cdef const double* factor = model.given_factors
-    cdef const real* origin = model.means + model.heaviest * D
+cdef inline double gap_from_heaviest(const Model* model, index k, index j) noexcept nogil:
+    return <double>model.means[k * model.D + j] - model.means[model.heaviest * model.D + j]
+
+
+cdef void whiten_gap(const Model* model, index k, double* out) noexcept nogil:
+    cdef index j
+    for j in range(model.D):
+        out[j] = gap_from_heaviest(model, k, j)
+    whiten(model.given_factors, model.D, out)
+
+
+cdef double amplification_of(const Model* model, Arena arena) except -1 nogil:
+    cdef index k, j, D = model.D
     cdef double* precision = <double*>arena.take(D, sizeof(double))
-    cdef double* white = <double*>arena.take(D, sizeof(double))
-    cdef real* whitened_means = <real*>arena.take(model.K * D, sizeof(real))
-    cdef double distance, gap
+    cdef double distance, most = 0
     for j in range(D):
-        precision[j] = sum_of_squares(factor + j * (D + 1), D - j)
-    model.amplification = 0
+        precision[j] = sum_of_squares(model.given_factors + j * (D + 1), D - j)
     for k in range(model.K):
         distance = 0
-        memset(white, 0, D * sizeof(double))
         for j in range(D):
-            gap = <double>model.means[k * D + j] - origin[j]
-            distance += gap * gap * precision[j]
-            for i in range(j, D):
-                white[i] += gap * factor[j * D + i]
-        for i in range(D):
-            whitened_means[k * D + i] = <real>(white[i] * TO_BITS)
-        model.amplification = max(model.amplification, distance)
-    if model.amplification < AMPLIFICATION * AMPLIFICATION:
-        model.whitened_means = whitened_means
+            distance += gap_from_heaviest(model, k, j) ** 2 * precision[j]
+        most = max(most, distance)
+    return most
+
+
+cdef int plan_whitening(Model* model, Arena arena) except -1 nogil:
+    cdef index k, j, D = model.D
+    model.amplification = amplification_of(model, arena)
+    if not model.amplification < AMPLIFICATION * AMPLIFICATION:
+        return 0
+    cdef double* white = <double*>arena.take(D, sizeof(double))
+    model.whitened_means = <real*>arena.take(model.K * D, sizeof(real))
+    for k in range(model.K):
+        whiten_gap(model, k, white)
+        for j in range(D):
+            model.whitened_means[k * D + j] = <real>(white[j] * TO_BITS)
     return 0
 
 
@@ -174,7 +187,7 @@ cdef bint is_near_heaviest(const Model* model, index k) noexcept nogil:
     cdef index j, D = model.D
     cdef const double* origin = model.given_means + model.heaviest * D
     cdef double gap
-    if model.metric == TRIANGULAR:
+    if model.metric in (TRIANGULAR, LINEAR):
         return model.amplification < AMPLIFICATION
     for j in range(D):
         gap = (model.given_means[k * D + j] - origin[j]) * diagonal_factor(model, k, j)

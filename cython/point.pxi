@@ -38,15 +38,57 @@ cdef index heaviest_of(const Point* at) noexcept nogil:
     return heaviest
 
 
-cdef inline double sum_of_squares(const double* values, index n) noexcept nogil:
+cdef inline double sum_of_products(const double* left, const double* right, index n) noexcept nogil:
     """In float64 whatever the lanes, as separate sums that the compiler may put in a vector."""
     cdef double sums[8]
+    cdef double tail = 0
     cdef index i, b
     for b in range(8):
         sums[b] = 0
     for i in range(n // 8):
         for b in range(8):
-            sums[b] += values[8 * i + b] * values[8 * i + b]
+            sums[b] += left[8 * i + b] * right[8 * i + b]
     for i in range(n - n % 8, n):
-        sums[0] += values[i] * values[i]
-    return (sums[0] + sums[1] + sums[2] + sums[3]) + (sums[4] + sums[5] + sums[6] + sums[7])
+        tail += left[i] * right[i]
+    return tail + (sums[0] + sums[1] + sums[2] + sums[3]) + (sums[4] + sums[5] + sums[6] + sums[7])
+
+
+cdef inline double sum_of_squares(const double* values, index n) noexcept nogil:
+    return sum_of_products(values, values, n)
+
+
+cdef inline void whiten(const double* factor, index D, double* gaps) noexcept nogil:
+    """Multiply by an upper triangular factor, in place."""
+    cdef index i, j
+    cdef double gap
+    for j in range(D - 1, -1, -1):
+        gap, gaps[j] = gaps[j], 0
+        for i in range(j, D):
+            gaps[i] += gap * factor[j * D + i]
+
+
+cdef double square_from(const Point* at, index k, const double* row, const double* origin,
+                        double* gaps) noexcept nogil:
+    """A row's squared distance from an origin, by component k's factor."""
+    cdef index j
+    for j in range(at.D):
+        gaps[j] = row[j] - origin[j]
+        if not at.matrices:
+            gaps[j] *= factor_of(at, k)[diagonal_entry(at, j)]
+    if at.matrices:
+        whiten(factor_of(at, k), at.D, gaps)
+    return sum_of_squares(gaps, at.D)
+
+
+cdef double square_within(const Point* at, index k, const double* covariance) noexcept nogil:
+    """The mean of that about the rows' own mean: the trace of precision times covariance."""
+    cdef const double* factor = factor_of(at, k)
+    cdef index i, j, D = at.D
+    cdef double total = 0
+    for i in range(D):
+        if not at.matrices:
+            total += factor[diagonal_entry(at, i)] ** 2 * covariance[i]
+        for j in range(i + 1 if at.matrices else 0):
+            total += (1 + (j < i)) * covariance[i * D + j] * sum_of_products(
+                factor + i * D + i, factor + j * D + i, D - i)
+    return total

@@ -4,36 +4,6 @@
 # And only differences between scores decide them, so axis-aligned components are scored relative
 # to it. With K components, that saves a K-th of the work.
 
-cdef struct Whole:  # all the rows, as one component
-    const double* mean
-    const double* covariance  # a matrix, or only the variances
-    index step  # from one variance to the next
-
-
-cdef Whole whole_of(statistics, index D) except *:
-    cdef Array covariance = view_doubles(statistics.covariances)
-    cdef bint matrix = covariance.ndim == 3
-    return Whole(doubles(statistics.means, D), <double*>sized(covariance, D * D if matrix else D),
-                 D + 1 if matrix else 1)
-
-
-cdef inline double mean_square(const Whole* whole, index j, double centre) noexcept nogil:
-    return whole.covariance[j * whole.step] + (whole.mean[j] - centre) * (whole.mean[j] - centre)
-
-
-def can_leave_out(components, statistics):
-    """Return whether the heaviest component's moments would keep their digits in a subtraction."""
-    cdef Point at = point_of(components.weights, components.means, components.factors)
-    cdef index j, k = heaviest_of(&at), D = at.D
-    cdef Whole whole = whole_of(statistics, D)
-    cdef double precision, tolerated = at.weights[k] * AMPLIFICATION / 4  # with room to narrow
-    for j in range(D):
-        precision = sum_of_squares(factor_of(&at, k) + diagonal_entry(&at, j),
-                                   D - j if at.matrices else 1)
-        if not mean_square(&whole, j, at.means[k * D + j]) * precision < tolerated:
-            return False
-    return True
-
 
 cdef void exchange(double* values, index size, index first, index second) noexcept nogil:
     cdef index i
@@ -113,14 +83,8 @@ cdef void add_remainder(const Pass* job, const Whole* whole, double* gaps) noexc
     cdef double* out = job.waves.totals + HEADER + last * size
     cdef double* second = out + 1 + D
     cdef const double* own
-    cdef double weight = job.waves.totals[0], moved
-    out[0] = weight
-    for i in range(D):
-        gaps[i] = whole.mean[i] - centre[i]
-        out[1 + i] = weight * gaps[i]
-        for j in range(0 if full else i, i + 1):
-            second[triangle(i) + j if full else i] = weight * (
-                whole.covariance[i * D + j if full else i] + gaps[i] * gaps[j])
+    cdef double moved
+    total_whole(job, whole, last, gaps, out)
     for k in range(last):
         own = job.waves.totals + HEADER + k * size
         out[0] -= own[0]

@@ -29,10 +29,10 @@ cdef bint add_covariance(const double* entries, Moments kind, index D, double sh
     return cancelled
 
 
-cdef bint unpool(const Pass* job, const Result* result, double* shift) noexcept nogil:
-    """Covariance within = total covariance - covariance of the means."""
+cdef bint unpool(const Pass* job, const double* entries, const Result* result,
+                 double* shift) noexcept nogil:
+    """Covariance within = that of all the rows, whose totals are given, less that of the means."""
     cdef index k, i, j, K = job.model.K, D = job.model.D
-    cdef const double* entries = job.waves.totals + HEADER + K * (D + 1)
     cdef const real* origin = job.centres + job.model.heaviest * job.centre_step
     cdef const double* own
     cdef double* out = result.covariances
@@ -83,4 +83,6 @@ cdef bint summarise(const Pass* job, Moments asked, const Result* result,
         if job.kind != MEANS:
             cancelled |= add_covariance(entries, job.kind, D, 1 if step else result.weights[k],
                                         result.floor, shift, result.covariances + k * step)
-    return unpool(job, result, shift) if job.pooling else cancelled
+    if job.pooling:
+        return unpool(job, job.waves.totals + HEADER + K * n_entries, result, shift)
+    return cancelled

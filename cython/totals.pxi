@@ -126,7 +126,8 @@ cdef int equip_workers(Pass* job, Arena arena) except -1 nogil:
     for thread in range(job.blocks.threads):
         worker = job.workers + thread
         allocate_tile(&worker.tile, job.stride, model.D, model.K, arena)
-        worker.tile.broad = job.kind == DIAGONAL and suits_broad(job.source, model)
+        worker.tile.broad = ((job.kind == DIAGONAL or model.metric == LINEAR)
+                             and suits_broad(job.source, model))
         worker.tile.pace = ceil_div(VEC_BYTES, 2 * job.n_gathered)
         allocate_sums(&worker.own, job.kind, job.n_gathered, model.D, job.centres, &worker.tile,
                       arena)

@@ -140,13 +140,13 @@ def check_accumulate(X, model, family, counts=None, order=None, hard=False):
             assert_statistics(result, expected, moments, lanes.tolerance, note)
 
 
-def check_leaving_one_out(X, model, family, counts=None):
+def check_with_whole(X, model, family, counts=None):
     expected, components = oracle.Expectation(X, model).maximise(counts), packed(model, family)
     mean = np.average(X, axis=0, weights=counts)
     matrix = np.atleast_2d(np.cov(X.T, aweights=counts, bias=True))
     for lanes in KERNELS:
         table = lanes.table(X.astype(lanes.dtype), counts)
-        for moments, own in (("FULL", matrix), ("DIAGONAL", matrix.diagonal())):
+        for moments, own in (("FULL", matrix), ("POOLED", matrix), ("DIAGONAL", matrix.diagonal())):
             whole = SimpleNamespace(means=mean[None], covariances=own[None].copy())
             arguments = table, components, lanes.module.Moments[moments], False, None
             result = lanes.module.accumulate(*arguments, 1, whole)
@@ -625,20 +625,20 @@ def test_watching_the_centres_that_move_most_misses_no_row(rng, lanes, D, K, rea
 def test_a_pass_that_leaves_one_component_out(rng, family, D):
     for K in (2, 3, 4, 5, 6, 7, 8, 12, 16):
         X, model = problem(700, D, K, family, separation=1.0)
-        check_leaving_one_out(X, model, family, rng.integers(4, size=700) * 1.0 if K % 3 else None)
+        check_with_whole(X, model, family, rng.integers(4, size=700) * 1.0 if K % 3 else None)
 
 
 @each_family
 @pytest.mark.parametrize(("separation", "offset"), [(1, 3), (1, 100), (30, 0)])
 def test_leaving_one_out_of_distant_or_separated_clusters(family, separation, offset):
-    check_leaving_one_out(*problem(900, 9, 3, family, separation, offset), family)
+    check_with_whole(*problem(900, 9, 3, family, separation, offset), family)
 
 
 @each_family
 def test_leaving_out_a_component_that_turns_out_to_have_hardly_a_row(family):
     X, model = problem(900, 9, 3, family, separation=1.0)
     means = model.means + np.array([[0], [3], [0]])
-    check_leaving_one_out(X, model._replace(weights=np.array([0.1, 0.8, 0.1]), means=means), family)
+    check_with_whole(X, model._replace(weights=np.array([0.1, 0.8, 0.1]), means=means), family)
 
 
 @each_kernel
@@ -650,6 +650,26 @@ def test_the_component_that_is_left_out_comes_from_the_moments_given(lanes):
     _, weights, _, plain = lanes.module.accumulate(*arguments)
     excess = (lanes.module.accumulate(*arguments, whole)[3] - plain) * weights[:, None]
     assert_close(excess, np.outer(model.weights == model.weights.max(), np.ones(9)), 1e-4, "")
+
+
+@pytest.mark.parametrize("D", [3, 5, 13, 24, 40, 70])
+def test_tied_components_that_are_scored_linearly(D):
+    for K in (2, 3, 4, 5, 9, 17, 30):
+        X, model = problem(400 + K, D, K, "tied", separation=0.3, offset=50 * (K % 2))
+        model.weights[0] *= K != 4
+        check_with_whole(X, model, "tied")
+
+
+@each_kernel
+def test_the_tied_covariance_comes_from_the_moments_given(lanes):
+    X, model = problem(900, 9, 3, "tied", separation=1.0)
+    matrix = np.cov(X.T, bias=True) + np.eye(9)
+    whole = SimpleNamespace(means=X.mean(axis=0)[None], covariances=matrix[None])
+    table, components = lanes.table(X.astype(lanes.dtype)), packed(model, "tied")
+    arguments = table, components, lanes.module.Moments.POOLED, False, None, 1
+    plain, given = lanes.module.accumulate(*arguments), lanes.module.accumulate(*arguments, whole)
+    assert_close(given[3][0] - plain[3][0], np.eye(9), 1e-4, "covariance")
+    assert_close(plain[0] - given[0], (components.factors**2).sum() / 2, 1e-4, "likelihood")
 
 
 @each_kernel

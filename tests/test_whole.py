@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastgmm import BayesianGaussianMixture, GaussianMixture
-from fastgmm._data import ArrayRows, arrays
+from fastgmm._data import ArrayRows
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:.*collapsed onto too few rows"
@@ -24,7 +24,7 @@ def both_ways(monkeypatch, estimator, K, X, weights=None, **parameters):
         return model.fit(X, sample_weight=weights)
 
     quick = fit()
-    monkeypatch.setattr(arrays, "FEW", 0)
+    monkeypatch.setattr(ArrayRows, "_repays_whole", False)
     return quick, fit()
 
 
@@ -59,15 +59,17 @@ AWKWARD = {
     "a constant": lambda X: np.c_[X, np.full(len(X), 0.1)],
     "a flag": lambda X: np.c_[X, X[:, 0] > 0],
     "an outlier": with_an_outlier,
+    "a distant half": lambda X: X + 300 * (np.arange(len(X)) % 2)[:, None],
 }
 
 
-@pytest.mark.parametrize("family", ["full", "diag"])
+@pytest.mark.parametrize("family", ["full", "tied", "diag"])
 @pytest.mark.parametrize("K", [1, 3])
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_awkward_rows_lose_no_digits(monkeypatch, kind, K, family):
     X = AWKWARD[kind](overlapping(K))
-    tolerance = 1e-4 if (kind, K, family) == ("an outlier", 1, "full") else 1e-8  # near-singular
+    near_singular = (kind, K) == ("an outlier", 1) and family != "diag"
+    tolerance = 1e-4 if near_singular else 1e-8
     assert_same_fit(
         *both_ways(monkeypatch, GaussianMixture, K, X, covariance_type=family), tolerance
     )
@@ -80,8 +82,8 @@ def test_a_first_pass_from_afar_is_not_trusted(monkeypatch):
     assert_same_fit(*fits, 1e-13)
 
 
-@pytest.mark.parametrize(("K", "left_out"), [(1, []), (3, [True] * 7)])
-def test_only_the_first_pass_is_an_ordinary_one(monkeypatch, K, left_out):
+@pytest.mark.parametrize(("K", "family"), [(1, "full"), (3, "full"), (3, "tied"), (20, "tied")])
+def test_only_the_first_pass_is_an_ordinary_one(monkeypatch, K, family):
     seen, accumulate = [], ArrayRows.accumulate
 
     def watched(rows, *arguments, **options):
@@ -90,5 +92,6 @@ def test_only_the_first_pass_is_an_ordinary_one(monkeypatch, K, left_out):
         return accumulate(rows, *arguments, **options)
 
     monkeypatch.setattr(ArrayRows, "accumulate", watched)
-    GaussianMixture(K, tol=0, max_iter=8, init_params="kmeans", random_state=0).fit(overlapping(K))
-    assert seen == [False, *left_out]
+    settings = {"tol": 0, "max_iter": 8, "init_params": "kmeans", "random_state": 0}
+    GaussianMixture(K, covariance_type=family, **settings).fit(overlapping(K))
+    assert seen == [False] + [True] * (7 if K > 1 else 0)

@@ -146,9 +146,10 @@ class ArrayRows(Rows):
         )
 
     def expect(self, components: Components, moments: Moments, floor: np.ndarray) -> Statistics:
-        """With few components, passes after the first have the heaviest one's by subtraction."""
+        """With few or tied components, passes after the first use the moments of all the rows."""
         K = len(components.weights)
-        if K > FEW or not self._may_leave_out or (moments == Moments.POOLED and K > 1):
+        suits = self.n_features > 2 if moments == Moments.POOLED and K > 1 else K <= FEW
+        if not (suits and self._repays_whole):
             return self.accumulate(components, moments, floor)
         narrow = self.fits_float32 and components.narrow
         whole = self._wholes.get((moments, narrow))
@@ -156,14 +157,14 @@ class ArrayRows(Rows):
             statistics = self.accumulate(components, moments, floor)
             self._wholes[moments, statistics.narrow] = whole_of(statistics, components)
             return statistics
-        if not (kernel32 if narrow else kernel).can_leave_out(components, whole):
+        if not (kernel32 if narrow else kernel).can_use_whole(components, whole):
             return self.accumulate(components, moments, floor)
         if K == 1:
             return lone_statistics(whole, components) or self.accumulate(components, moments, floor)
         return self.accumulate(components, moments, floor, whole=whole)
 
     @cached_property
-    def _may_leave_out(self) -> bool:
+    def _repays_whole(self) -> bool:
         # On less, a component's part of a pass takes less time than the Python that would save it.
         repays = len(self.X) >= 1000 and len(self.X) * (self.n_features + 6) >= 100_000
         return repays and not self.survey.has_holes

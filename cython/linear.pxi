@@ -1,0 +1,54 @@
+# A pass for tied components that never multiplies by the matrix, given the moments of all the rows.
+#
+# Less its squared distance from the heaviest mean, a row's scores are linear in it. That distance's
+# average follows from the moments, and so does the covariance within the components. So a row
+# costs KD operations, and not D².
+
+
+cdef int score_linearly(Model* model, const Point* at, const Whole* whole,
+                        Arena arena) except -1 nogil:
+    """Give each component the slope of its score, and the score at its own mean for an offset."""
+    cdef index k, j, D = model.D
+    cdef double* white = <double*>arena.take(D, sizeof(double))
+    cdef double* origin = <double*>arena.take(D, sizeof(double))
+    cdef double* exact = model.offset_errors
+    model.factors, model.step = <real*>arena.take(model.K * D, sizeof(real)), D
+    for k in range(model.K):
+        whiten_gap(model, k, white)
+        exact[k] += model.base + model.offsets[k] + sum_of_squares(white, D) / (2 * LN2)
+        for j in range(D):
+            model.factors[k * D + j] = <real>(
+                sum_of_products(at.factors + j * (D + 1), white + j, D - j) / LN2)
+    round_offsets(model, exact[model.heaviest])
+    for j in range(D):
+        origin[j] = model.means[model.heaviest * D + j]
+    model.base += log2_determinant(at, 0, False) - log2_determinant(at, 0, True)
+    model.base -= (square_from(at, 0, whole.mean, origin, white)
+                   + square_within(at, 0, whole.covariance)) / (2 * LN2)
+    model.metric = LINEAR
+    return 0
+
+
+cdef int gather_linearly(const Source* source, const Point* at, const double* offsets,
+                         const Whole* whole, Result* result, int threads,
+                         Arena arena) except -1 nogil:
+    """As `gather_statistics` for POOLED moments, and say whether the result is accurate."""
+    cdef Model model
+    cdef Pass job
+    outline_point(&model, at, offsets, False, arena)
+    model.amplification = amplification_of(&model, arena)
+    if not (model.amplification < AMPLIFICATION and keeps_digits(at, whole)):
+        return False
+    score_linearly(&model, at, whole, arena)
+    set_up_pass(&job, source, &model, False, arena)
+    choose_centres(&job, POOLED, NULL, arena)
+    job.pooling = False
+    run_pass(&job, threads, arena)
+    cdef double* scratch = <double*>arena.take(at.D, sizeof(double))
+    cdef double* pooled = <double*>arena.take(count_entries(FULL, at.D), sizeof(double))
+    total_whole(&job, whole, model.heaviest, scratch, pooled)
+    summarise(&job, MEANS, result, scratch)
+    if unpool(&job, pooled, result, scratch) or offsets == NULL and left_out_too_much(&job, result):
+        return False
+    result.log_likelihood = mean_log_likelihood(&job, result)
+    return isfinite(result.log_likelihood)
