@@ -27,7 +27,7 @@ cdef Blocks cut_blocks(index n_rows, index tile_rows, double operations, int thr
     """Cut rows that cost `operations` each. Only `wave` and `threads` depend on the threads."""
     cdef Blocks blocks
     cdef double worthwhile = max(<double>min(least, n_rows // 8), LANES * 2e4 / operations)
-    cdef double size = min(max(n_rows / 256.0, worthwhile), 16384, LANES * 2e8 / operations)
+    cdef double size = min(max(n_rows / 256.0, worthwhile), 16384, LANES * 5e8 / operations)
     blocks.count = max(1, <index>(n_rows / max(size, 1.0) + 0.5))
     blocks.size = round_up(max(1, ceil_div(n_rows, blocks.count)), tile_rows)
     blocks.count = ceil_div(n_rows, blocks.size)

@@ -49,13 +49,16 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
     sums.n_entries = count_entries(kind, D)
     sums.height = 1 + round_up(D, HEIGHT) if kind == FULL else 2 if kind == DIAGONAL else 1
     sums.used = <char*>arena.zeros(K, 1)
+    cdef index room = K if kind == FULL else K + HEIGHT
     cdef double by_rows = (sums.n_entries + 2.0 * D) / LANES, by_features = 6 + 3 * width
     by_features += 4.0 * width / K  # each component's share of the transposition
     if kind == FULL:
         by_features += 6 + width * (D + max(HEIGHT, LANES)) / 2.0
     sums.break_even = by_rows / by_features
-    if not tile.broad and (D <= GROUP or sums.break_even < 1):
-        sums.n_lanes = (K + HEIGHT) * sums.n_entries
+    # A triangle of vectors soon outgrows the caches, however few its operations.
+    cdef bint too_wide = kind == FULL and D > 7 * REAL_BYTES
+    if not (tile.broad or too_wide) and (D <= GROUP or sums.break_even < 1):
+        sums.n_lanes = room * sums.n_entries
         sums.lanes = <vec*>arena.take(sums.n_lanes, sizeof(vec))
         sums.centred = <vec*>arena.take(D * stride, sizeof(vec))
         sums.weighted = <vec*>arena.take(GROUP * stride, sizeof(vec))
@@ -68,7 +71,7 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
                                        sizeof(vec))
     if sums.lanes == NULL or D > GROUP and (sums.by_product and not sums.product_by_lane
                                             or sums.break_even > 0.15):
-        sums.n_matrices = (K if kind == FULL else K + HEIGHT) * sums.height * width
+        sums.n_matrices = room * sums.height * width
         sums.matrices = <vec*>arena.take(sums.n_matrices, sizeof(vec))
         sums.counts = <double*>arena.zeros(K, sizeof(double))
         sums.masks = <uint64_t*>arena.take(ceil_div(n_rows, 64), sizeof(uint64_t))

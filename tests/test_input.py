@@ -312,6 +312,13 @@ def extra_memory(call):
         tracemalloc.stop()
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_scratch_for_wide_matrices_is_a_small_multiple_of_the_model(rng):
+    X = rng.standard_normal((2000, 300))
+    model = GaussianMixture(2, init_params="kmeans", max_iter=2, n_threads=1, random_state=0)
+    assert extra_memory(lambda: model.fit(X)) < 12 * model.covariances_.nbytes
+
+
 @pytest.fixture(scope="module")
 def million():
     rows = np.random.default_rng(0).standard_normal((1_000_000, 8))
