@@ -55,9 +55,10 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
     if kind == FULL:
         by_features += 6 + width * (D + max(HEIGHT, LANES)) / 2.0
     sums.break_even = by_rows / by_features
-    # A triangle of vectors soon outgrows the caches, however few its operations.
-    cdef bint too_wide = kind == FULL and D > 7 * REAL_BYTES
-    if not (tile.broad or too_wide) and (D <= GROUP or sums.break_even < 1):
+    # Triangles of vectors soon outgrow the caches, however few their operations.
+    cdef bint bulky = kind == FULL and (D > 7 * REAL_BYTES
+                                        or D >= 16 and K * sums.n_entries * VEC_BYTES > 3e6)
+    if not (tile.broad or bulky) and (D <= GROUP or sums.break_even < 1):
         sums.n_lanes = room * sums.n_entries
         sums.lanes = <vec*>arena.take(sums.n_lanes, sizeof(vec))
         sums.centred = <vec*>arena.take(D * stride, sizeof(vec))
