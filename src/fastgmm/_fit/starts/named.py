@@ -98,12 +98,13 @@ def distinct_rows(problem: Problem, stream: Stream) -> Components:
     K = problem.n_components
     _, X, weights = thinned(problem.rows, max(1 << 14, 16 * K))
     # The order in which draws by weight, without replacement, would come.
-    X = filled(X[np.argsort(stream().exponential(size=len(X)) / weights)], problem.rows)
+    order = np.argsort(stream().exponential(size=len(X)) / weights)
     for n in (K, len(X)):
-        firsts = np.sort(np.unique(X[:n], axis=0, return_index=True)[1])
+        drawn = filled(X[order[:n]], problem.rows)
+        firsts = np.sort(np.unique(drawn, axis=0, return_index=True)[1])
         if len(firsts) >= K:
             break
-    return about_means(problem, X[np.resize(firsts, K)])
+    return about_means(problem, drawn[np.resize(firsts, K)])
 
 
 def linspace(problem: Problem, stream: Stream) -> Components:
