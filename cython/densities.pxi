@@ -217,7 +217,7 @@ cdef inline void broad_block(const index count, const Scaling scaling, const Mod
                 factor[a] = load(factors + a * model.step + j)
         for p in range(ROWS):
             x = load(<const real*>(rows + p * step) + j)
-            if count > 1 or scaling == RELATIVE:
+            if count > 1:
                 x = unfused(x)
             for a in range(count):
                 sums[a][p] -= squared_gap(scaling, x, centre[a], factor[a])

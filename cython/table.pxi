@@ -283,6 +283,8 @@ cdef void read_columns_as_rows(const Source* source, const char* first, Tile* ti
     cdef index j, p, t, square, D = source.n_features, n = tile.n_vectors
     cdef index across = source.column_stride, step = ceil_div(D, LANES) * VEC_BYTES
     cdef char* out = <char*>tile.copy
+    for p in range(n * LANES if D % LANES else 0):  # left unset, padding may hold slow denormals
+        (<vec*>(out + (p + 1) * step))[-1] = splat(0)
     for square in range(ceil_div(D, LANES)):
         j = min(square * LANES, D - LANES)
         for t in range(n):

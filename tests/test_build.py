@@ -33,7 +33,9 @@ def test_the_probe_agrees_with_the_system():
 @pytest.mark.skipif(thread_count() == 1, reason="needs two cores")
 def test_other_threads_share_the_work_by_default():
     X = np.random.default_rng(0).normal(size=(100_000, 32))
-    mixture = Mixture(np.full(32, 1 / 32), X[:32], np.tile(np.eye(32) + 1, (32, 1, 1)))
+    # Unequal covariances make a long job: a brief one takes one thread after any hold-up.
+    covariances = np.eye(32) + np.arange(1, 33)[:, None, None]
+    mixture = Mixture(np.full(32, 1 / 32), X[:32], covariances)
 
     def own_share():
         own, everyone = time.thread_time(), time.process_time()
