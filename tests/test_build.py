@@ -64,6 +64,19 @@ def test_the_kernel_works_while_python_shuts_down():
     assert run_python(SCORE + code, OMP_NUM_THREADS="2").stdout == "True\n"
 
 
+def test_a_large_sample_is_drawn_while_python_shuts_down():
+    code = """import atexit
+rows = mixture.sample(200_000, 0)[0]
+atexit.register(lambda: print((mixture.sample(200_000, 0)[0] == rows).all()))"""
+    assert run_python(SCORE + code, OMP_NUM_THREADS="2").stdout == "True\n"
+
+
+def test_an_error_on_another_thread_reaches_the_caller():
+    both = threading.Barrier(2, timeout=30)
+    with pytest.raises(ZeroDivisionError):
+        pool.run_on_threads(lambda number: both.wait() / (1 - number), 2)
+
+
 def test_the_pool_runs_every_share_at_once():
     everyone = threading.Barrier(5, timeout=30)
     arrived = []

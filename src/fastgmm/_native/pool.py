@@ -1,4 +1,4 @@
-"""Python threads for the kernel's tasks, in a build without OpenMP."""
+"""Python threads: for random draws, and for the kernel's tasks in a build without OpenMP."""
 
 import os
 from collections.abc import Callable
@@ -24,7 +24,9 @@ def run_on_threads(work: Callable[[int], None], n_threads: int) -> None:
         if shares[number].set_running_or_notify_cancel():
             try:
                 work(number)
-            finally:
+            except BaseException as error:
+                shares[number].set_exception(error)
+            else:
                 shares[number].set_result(None)
 
     try:
