@@ -369,3 +369,14 @@ def test_a_skewed_feature_does_not_hide_the_wines(seed):
     assert (
         adjusted_rand_score(cultivars, GaussianMixture(3, random_state=seed).fit_predict(X)) > 0.85
     )
+
+
+@pytest.mark.parametrize("family", ["full", "tied", "diag"])
+def test_rounding_does_not_renumber_the_components(family):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        labels = rng.choice(10, 2000, p=rng.dirichlet(np.full(10, 2)))
+        X = rng.standard_normal((2000, 6)) + 3 * rng.standard_normal((10, 6))[labels]
+        model = GaussianMixture(10, covariance_type=family, random_state=0)
+        weights = model.fit(X).weights_
+        assert_allclose(model.fit(X * (1 + 1e-14)).weights_, weights, atol=1e-4)

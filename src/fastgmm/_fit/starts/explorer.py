@@ -174,7 +174,9 @@ class Explorer:
         costs = worth[into] + worth[freed] - worth[K:]
         # A thin component has nothing to hand over, so its neighbour stays free to split.
         into = np.where(best.thin[freed], freed, into)
-        order = [p for p in np.argsort(costs) if best.thin[freed[p]] or not only_thin]
+        # A pair that is listed both ways ties, and rounding must not number the components.
+        cheapest = np.argsort(costs.round(3), kind="stable")
+        order = [p for p in cheapest if best.thin[freed[p]] or not only_thin]
         children = self._children(own, parts)
         joined = moves.merged(children(slice(K)), children(slice(K, None)))
         worth = self._worth(Parts(*map(np.concatenate, zip(children, joined)))).reshape(3, K)
