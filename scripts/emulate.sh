@@ -14,7 +14,8 @@ all=(tests/test_kernel.py -p no:cacheprovider "${@:2}")
 # An emulated processor is too slow for every case. A later -k overrides this one: -k test runs all.
 some=(-k "holes_at_random or tails or overflow or arrangement or survey or seeds or singular or \
     coloured or shared_scale or screen or (lloyds and 2.5-0-700) or \
-    (overlapping and 40-) or (edges and full-3) or (threads and 3001-)"
+    (overlapping and 40-) or few_long or (linearly and 24) or \
+    (edges and full-3) or (threads and 3001-)"
     "${all[@]}")
 unset OPENBLAS_CORETYPE FASTGMM_ISA FASTGMM_VARIANTS
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 FASTGMM_OPENMP=1
@@ -45,8 +46,11 @@ older_x86() {
 
 nehalem() { older_x86 Nehalem baseline; }
 
-# Less the features that qemu would warn that it lacks.
-haswell() { older_x86 Haswell-noTSX,-pcid,-x2apic,-tsc-deadline,-invpcid avx2; }
+haswell() {
+    export NPY_DISABLE_CPU_FEATURES=X86_V3 # NumPy's AVX2 argsort can crash under qemu 7
+    # Less the features that qemu would warn that it lacks.
+    older_x86 Haswell-noTSX,-pcid,-x2apic,-tsc-deadline,-invpcid avx2
+}
 
 aarch64() {
     fetch linux-aarch64 --platform manylinux_2_28_aarch64
@@ -71,9 +75,11 @@ windows() {
     # Microsoft's C library, which comes with that Python: wine's lacks functions that NumPy calls.
     export WINEDLLOVERRIDES="ucrtbase=n;winedbg.exe=d"
     trap 'wineserver --wait' EXIT
+    variant=avx2 # wine runs on this machine's processor
+    if grep -qsw avx512vl /proc/cpuinfo; then variant=avx512; fi
     # Pipes on every side: under wine, Python cannot open a stream that is a plain file.
     : | PYTHONPATH="Z:$cache/windows/lib;Z:$prefix/packages" WINEPATH="Z:$prefix/Library/bin" \
-        wine "$prefix/python.exe" -Pc "$main" avx2 "${all[@]}" 2>&1 | cat
+        wine "$prefix/python.exe" -Pc "$main" $variant "${all[@]}" 2>&1 | cat
 }
 
 avx512() {
