@@ -14,6 +14,7 @@ from ..table import RATIO, Table, Target, agree, in_ms, ms, percent, times
 from ..timing import Timed, seconds
 
 SMALL_SHAPES = (Shape(150, 4, 3), Shape(5000, 8, 4))
+BRIEF_SHAPES = (Shape(100_000, 2, 3), Shape(100_000, 128, 8, "tied"))  # the worst serial shares
 VARIANT_SHAPES = (SHAPES[3], SHAPES[5], SHAPES[8])
 VARIANTS = ("avx512", "avx2", "baseline")
 ONE, TWO = "one thread", "two threads"
@@ -79,7 +80,7 @@ def add_variants(table: Table, report: Report, cases: list[Case], rounds: int) -
 
 
 def run(report: Report, options: Options) -> None:
-    cases = options.wanted(options.cases((*SMALL_SHAPES, *SHAPES)))
+    cases = options.wanted(options.cases((*SMALL_SHAPES, *SHAPES, *BRIEF_SHAPES)))
     with report.table("Two threads beside one", THREADS_NOTE) as threads:
         for case in cases:
             add_threads(threads, case, options.rounds)

@@ -25,7 +25,7 @@ OTHER_SHAPES = (
     Shape(50_000, 128, 1, "diag"),
 )
 SEPARATED = (Shape(300_000, 3, 5), Shape(100_000, 16, 16), Shape(50_000, 39, 32, "diag"))
-INPUT_SHAPE = Shape(200_000, 6, 8)
+INPUT_SHAPE, WIDE_FRAME = Shape(200_000, 6, 8), Shape(60_000, 64, 8, "diag")
 
 Settings = Callable[[Array], dict[str, Any]]
 
@@ -58,6 +58,8 @@ def cases(options: Options) -> Iterator[tuple[Case, Settings]]:
     case = options.sized(INPUT_SHAPE).case()
     for name, settings in INPUTS.items():
         yield case._replace(label=f"{case.label}, {name}"), settings
+    case = options.sized(WIDE_FRAME).case()
+    yield case._replace(label=f"{case.label}, DataFrame"), as_frame
 
 
 def run(report: Report, options: Options) -> None:
