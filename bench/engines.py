@@ -17,6 +17,7 @@ FEWEST = (1, 2)
 class Outcome(NamedTuple):
     iterations: int
     log_likelihood: float  # A row, before the last update.
+    quickest: float = 0.0  # The seconds of an iteration, where each one was timed.
 
 
 class Engine(NamedTuple):
@@ -86,6 +87,8 @@ def _attempt(engine: Engine, iterations: int) -> Outcome | None:
 def _difference(short: Timed, long: Timed) -> Timed | None:
     if short.result is None or long.result is None:
         return None
+    if long.result.quickest:
+        return Timed(min(short.result.quickest, long.result.quickest), long.result)
     extra = long.result.iterations - short.result.iterations
     if extra <= 0 or long.seconds <= short.seconds:
         return None

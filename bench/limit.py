@@ -15,7 +15,7 @@ import numpy as np
 from .data import Array, Problem
 from .machine import threads
 from .paths import BENCH
-from .timing import race
+from .timing import once, race
 
 
 @cache
@@ -39,10 +39,14 @@ def multiply_add_rate() -> float:
         return math.nan
     multiply_add = loops.multiply_add
     multiply_add.argtypes, multiply_add.restype = [ctypes.c_long], ctypes.c_double
+
+    def best_rate(_: int) -> float:
+        # Brief bursts, since a busy neighbour would lower the limit, and the targets with it.
+        bursts = (once(lambda: multiply_add(200_000)) for _ in range(5000))
+        return float(max(burst.result / burst.seconds for burst in bursts))
+
     with ThreadPoolExecutor(threads()) as pool:
-        steps = [10_000_000] * threads()
-        best = race({"all": lambda: sum(pool.map(multiply_add, steps))}, rounds=10)["all"]
-    return float(best.result / best.seconds)
+        return threads() * max(pool.map(best_rate, range(threads())))
 
 
 def reading_seconds(problem: Problem) -> float:

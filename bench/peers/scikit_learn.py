@@ -1,8 +1,10 @@
 """scikit-learn, which is up to three times faster on small data with one BLAS thread."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import sklearn
 from sklearn.mixture import GaussianMixture
 
@@ -21,11 +23,20 @@ def is_small(X: Array) -> bool:
 
 
 def engine(problem: Problem) -> Engine:
-    plain = from_estimator(GaussianMixture, problem)
+    """Its fits are too slow to repeat often, so the difference between two would be noise."""
+    ticks: list[float] = []
+
+    class Clocked(GaussianMixture):  # type: ignore[misc]
+        def _e_step(self, *arguments: Any, **options: Any) -> Any:
+            ticks.append(time.perf_counter())  # a last one follows the last iteration
+            return super()._e_step(*arguments, **options)
+
+    plain = from_estimator(Clocked, problem)
 
     def fit(iterations: int) -> Outcome:
+        ticks.clear()
         try:
-            return plain.fit(iterations)
+            return plain.fit(iterations)._replace(quickest=float(np.diff(ticks).min()))
         except ValueError as error:
             raise PeerError from error
 
