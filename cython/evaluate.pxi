@@ -25,6 +25,7 @@ cdef struct Scorer:
 cdef struct Scoring:
     const Source* source
     const Model* model
+    const Point* given
     Precisions precisions
     Blocks blocks
     Output output
@@ -169,7 +170,7 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
         # Bad input shows in the scores, so good input is never searched for it.
         for attempt in range(40):
             if job.lone:
-                score_lone_rows(job.model, tile)
+                score_lone_rows(job.model, job.given, tile)
             else:
                 has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
                                        job.bare)
@@ -201,6 +202,7 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     job.source, job.model, job.output = source, &model, output
     job.bare, job.lone = output in (DISTANCES, NEAREST), suits_lone_rows(source)
     cdef Point at = point_for(source, components)
+    job.given = &at
     extra = None if job.bare else components.offsets
     outline_point(&model, &at, NULL if extra is None else doubles(extra, at.K), job.bare, arena)
     if not job.lone:

@@ -1,5 +1,8 @@
 # A mixture's arrays, checked against one another.
 
+cdef enum:
+    WHITENED = 32  # features of one row in a register block
+
 cdef struct Point:
     index K, D, n_factors, factor_size
     bint matrices
@@ -57,27 +60,39 @@ cdef inline double sum_of_squares(const double* values, index n) noexcept nogil:
     return sum_of_products(values, values, n)
 
 
-cdef inline void whiten(const double* factor, index D, double* gaps) noexcept nogil:
-    """Multiply by an upper triangular factor, in place."""
-    cdef index i, j
+cdef void whiten(const double* factor, index D, double* gaps) noexcept nogil:
+    """Multiply by an upper triangular factor, in place: no feature depends on a later one."""
+    cdef double white[WHITENED]
     cdef double gap
-    for j in range(D - 1, -1, -1):
+    cdef index i, j, stop = D
+    while stop >= WHITENED:
+        for i in range(WHITENED):
+            white[i] = 0
+        for j in range(stop):
+            for i in range(WHITENED):
+                white[i] += gaps[j] * factor[j * D + stop - WHITENED + i]
+        stop -= WHITENED
+        for i in range(WHITENED):
+            gaps[stop + i] = white[i]
+    for j in range(stop - 1, -1, -1):
         gap, gaps[j] = gaps[j], 0
-        for i in range(j, D):
+        for i in range(j, stop):
             gaps[i] += gap * factor[j * D + i]
 
 
 cdef double square_from(const Point* at, index k, const double* row, const double* origin,
                         double* gaps) noexcept nogil:
     """A row's squared distance from an origin, by component k's factor."""
-    cdef index j
-    for j in range(at.D):
+    cdef const double* factor = factor_of(at, k)
+    cdef index j, D = at.D
+    for j in range(D):
         gaps[j] = row[j] - origin[j]
-        if not at.matrices:
-            gaps[j] *= factor_of(at, k)[diagonal_entry(at, j)]
     if at.matrices:
-        whiten(factor_of(at, k), at.D, gaps)
-    return sum_of_squares(gaps, at.D)
+        whiten(factor, D, gaps)
+    else:
+        for j in range(D):
+            gaps[j] *= factor[j] if at.factor_size > 1 else factor[0]
+    return sum_of_squares(gaps, D)
 
 
 cdef double square_within(const Point* at, index k, const double* covariance) noexcept nogil:

@@ -94,18 +94,16 @@ cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) 
     return 0
 
 
-cdef inline const char* fetch(const index most, const char* ahead, index n_bytes) noexcept nogil:
-    """Ask for n_bytes, of `most` at most, from `ahead` on; and return where they end."""
-    cdef index line
-    for line in range(ceil_div(most, 64)):
-        prefetch(ahead + 64 * line)
-    return ahead + n_bytes
-
-
 cdef inline void fetch_run(const char* first, index n_bytes) noexcept nogil:
     cdef index line
     for line in range(ceil_div(n_bytes, 64)):
         prefetch(first + 64 * line)
+
+
+cdef inline const char* fetch(const index most, const char* ahead, index n_bytes) noexcept nogil:
+    """Ask for n_bytes, of `most` at most, from `ahead` on; and return where they end."""
+    fetch_run(ahead, most)
+    return ahead + n_bytes
 
 
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
@@ -219,8 +217,7 @@ cdef void transpose_rows(const Source* source, Tile* tile) noexcept nogil:
     cdef vec* x = tile.x
     for t in range(tile.n_vectors):
         for p in range((t + 2) * LANES, min(t + 3, tile.n_vectors) * LANES):
-            for j in range(ceil_div(D * sizeof(real), 64) + 1):
-                prefetch(data + offsets[p] + 64 * j)
+            fetch_run(data + offsets[p], D * sizeof(real) + 64)
         for square in range(ceil_div(D, LANES)):
             j = min(square * LANES, D - LANES)
             transpose_at(data + j * sizeof(real), offsets + t * LANES, x + j * stride + t,
@@ -320,8 +317,7 @@ cdef void read_consecutive(const Source* source, index start, Tile* tile) noexce
         # The last square overlaps the one before or, in a short row, reaches into the next rows.
         n_gathered = D % LANES if D > LANES and D % LANES <= LANES // 4 else 0
         for t in range(n):
-            for j in range(ceil_div(D * VEC_BYTES, 64)):
-                prefetch(first + (t * LANES * down + j * 64 + 4096))
+            fetch_run(first + (t * LANES * down + 4096), D * VEC_BYTES)
             for square in range(ceil_div(D - n_gathered, LANES)):
                 j = max(0, min(square * LANES, D - LANES))
                 transpose(first + t * LANES * down + j * across, down, x + j * stride + t,
