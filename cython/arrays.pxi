@@ -19,7 +19,8 @@ cdef void* memory_of(array, int dtype) except NULL:
     return np.PyArray_DATA(<np.ndarray>array)
 
 
-cdef inline Array described(void* data, array) noexcept:
+cdef inline Array view(array, int dtype) except *:
+    cdef void* data = memory_of(array, dtype)
     cdef const np.npy_intp* shape = np.PyArray_DIMS(<np.ndarray>array)
     cdef int axis, ndim = np.PyArray_NDIM(<np.ndarray>array)
     cdef index size = 1
@@ -35,11 +36,11 @@ cdef void* sized(Array array, index size) except NULL:
 
 
 cdef Array view_doubles(array) except *:
-    return described(memory_of(array, np.NPY_DOUBLE), array)
+    return view(array, np.NPY_DOUBLE)
 
 
 cdef void* elements(array, int dtype, index size) except NULL:
-    return sized(described(memory_of(array, dtype), array), size)
+    return sized(view(array, dtype), size)
 
 
 cdef double* doubles(array, index size) except NULL:
@@ -54,6 +55,10 @@ cdef object empty(index length, index width=0, index depth=0):
     """A new float64 array, with as many axes as there are arguments."""
     cdef np.npy_intp[3] shape = [length, width, depth]
     return np.PyArray_EMPTY(1 + (width > 0) + (depth > 0), shape, np.NPY_DOUBLE, 0)
+
+
+cdef object empty_indices(np.npy_intp length):
+    return np.PyArray_EMPTY(1, &length, np.NPY_INTP, 0)
 
 
 cdef object empty_like(array, index length=0):

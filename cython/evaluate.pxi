@@ -25,13 +25,16 @@ cdef struct Scorer:
 cdef struct Scoring:
     const Source* source
     const Model* model
-    const Point* given
     Precisions precisions
     Blocks blocks
     Output output
-    bint bare, lone
+    bint bare
     Scorer* scorers
     void* out
+
+
+cdef inline bint is_by_component(Output output) noexcept nogil:
+    return output in (RESPONSIBILITIES, SCORES, DISTANCES)
 
 
 cdef bint tops_are_finite(const Tile* tile) noexcept nogil:
@@ -169,11 +172,8 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
         scorer.shrunk = False
         # Bad input shows in the scores, so good input is never searched for it.
         for attempt in range(40):
-            if job.lone:
-                score_lone_rows(job.model, job.given, tile)
-            else:
-                has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
-                                       job.bare)
+            has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
+                                   job.bare)
             find_top(job.model.K, tile, job.output == LABEL)
             if tops_are_finite(tile):
                 break
@@ -200,18 +200,13 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     if source.weights != NULL or source.order != NULL:
         raise ValueError("Rows are evaluated in their own order, without weights.")
     job.source, job.model, job.output = source, &model, output
-    job.bare, job.lone = output in (DISTANCES, NEAREST), suits_lone_rows(source)
+    job.bare = output in (DISTANCES, NEAREST)
     cdef Point at = point_for(source, components)
-    job.given = &at
     extra = None if job.bare else components.offsets
-    outline_point(&model, &at, NULL if extra is None else doubles(extra, at.K), job.bare, arena)
-    if not job.lone:
-        pack_factors(&model, job.bare, arena)
+    pack_point(&model, &at, NULL if extra is None else doubles(extra, at.K), job.bare, arena)
     if source.has_holes:
         pack_precisions(&job.precisions, &model, arena)
-    cdef index width = 1
-    if output in (RESPONSIBILITIES, SCORES, DISTANCES, IMPUTED):
-        width = model.D if output == IMPUTED else model.K
+    cdef index width = model.K if is_by_component(output) else model.D if output == IMPUTED else 1
     if output == LABEL:
         job.out = indices(out, source.n_rows)
     else:
@@ -223,8 +218,7 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     job.scorers = <Scorer*>arena.zeros(job.blocks.threads, sizeof(Scorer))
     for thread in range(job.blocks.threads):
         allocate_tile(&job.scorers[thread].tile, stride, model.D, model.K, arena)
-        if not job.lone:
-            prepare_to_score(&job.scorers[thread].tile, source, &model)
+        prepare_to_score(&job.scorers[thread].tile, source, &model)
         job.scorers[thread].shrinkage = <real*>arena.take(stride, sizeof(vec))
         if source.has_holes:
             allocate_holes(&job.scorers[thread].holes, &model, stride, arena)

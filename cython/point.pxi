@@ -11,9 +11,11 @@ cdef struct Point:
     double* factors
 
 
-cdef Point point_of(weights, means, factors) except *:
-    cdef Array shares = view_doubles(weights), centres = view_doubles(means)
-    cdef Array given = view_doubles(factors)
+cdef Point point_of(weights, means, factors, bint single=False) except *:
+    """If `single`, the means and factors are floats, and their pointers are to be cast."""
+    cdef int dtype = np.NPY_FLOAT if single else np.NPY_DOUBLE
+    cdef Array shares = view_doubles(weights), centres = view(means, dtype)
+    cdef Array given = view(factors, dtype)
     if shares.size == 0 or centres.size == 0 or given.length == 0:
         raise ValueError("The kernel needs components, features and factors.")
     cdef index K = shares.size, D = centres.size // K, size = given.size // given.length

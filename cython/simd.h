@@ -73,6 +73,7 @@ typedef real_bits vec_bits __attribute__((vector_size(VEC_BYTES), aligned(REAL_B
 INLINE vec_bits to_bits(vec a) { vec_bits b; memcpy(&b, &a, sizeof b); return b; }
 INLINE vec from_bits(vec_bits b) { vec a; memcpy(&a, &b, sizeof a); return a; }
 INLINE real lane(vec a, int i) { real all[LANES]; memcpy(all, &a, sizeof a); return all[i]; }
+INLINE vec either(vec a, vec b) { return from_bits(to_bits(a) | to_bits(b)); } /* zero if both are */
 INLINE vec splat(real x) { vec zero = {0}; return x - zero; }
 
 #ifdef AVX512
@@ -112,6 +113,16 @@ INLINE vec gather(const char *first, ptrdiff_t stride) {
 #define AT(s, i) *(const real *)(first + (i) * s)
     vec values = {EACH_LANE(AT, stride)};
     return values;
+}
+INLINE vec load_floats(const float *first) {
+#define AT_FLOAT(s, i) s[i]
+    vec values = {EACH_LANE(AT_FLOAT, first)};
+    return values;
+}
+INLINE vec lane_numbers(void) {
+#define NUMBER(s, i) i
+    vec numbers = {EACH_LANE(NUMBER, 0)};
+    return numbers;
 }
 INLINE vec gather_at(const char *first, const intptr_t *offsets) {
 #define AT_OFFSET(s, i) *(const real *)(first + s[i])

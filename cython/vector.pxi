@@ -14,6 +14,9 @@ cdef extern from "simd.h" nogil:
         VEC_BYTES
     real lane(vec a, int index)
     vec splat(real x)
+    vec either(vec a, vec b)
+    vec load_floats(const float* first)
+    vec lane_numbers()
     vec unfused(vec a)
     vec gather(const char* first, Py_ssize_t stride)
     vec gather_at(const char* first, const Py_ssize_t* offsets)

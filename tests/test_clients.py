@@ -34,6 +34,7 @@ from fastgmm._native import available_variants
 pytestmark = may_not_converge
 
 X = oracle.blobs(separation=8)
+WIDE = oracle.blobs(600, 3, 170, separation=0.2)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 each_class = pytest.mark.parametrize("cls", [GaussianMixture, BayesianGaussianMixture])
 
@@ -134,6 +135,28 @@ def test_assigned_attributes_that_are_no_model_are_refused(name, value, message)
     setattr(model, name, value)
     with pytest.raises(ValueError, match=message):
         model.predict(X)
+
+
+@each_class
+@each_type
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-11), ("f4", 1e-4)])
+def test_a_row_alone_scores_as_it_does_among_many(cls, kind, dtype, tolerance):
+    model = fitted(cls, rows=WIDE.astype(dtype), covariance_type=kind)
+    for rows in (WIDE, WIDE.astype("f4"), WIDE.astype(int), WIDE * 1e200):
+        for method in (model.predict, model.predict_proba, model.score_samples):
+            alone, among = method(rows[:1]), method(rows)[:1]
+            assert_allclose(alone, among, tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_a_row_alone_sees_edits_to_a_large_model(dtype):
+    model = fitted(rows=WIDE.astype(dtype), covariance_type="tied")
+    before = model.score_samples(WIDE[:1])
+    model.precisions_cholesky_[:] = np.linalg.cholesky(model.precisions_)
+    assert_allclose(model.score_samples(WIDE[:1]), before, rtol=1e-5)
+    model.means_[2, -1] = np.inf
+    with pytest.raises(ValueError, match="finite"):
+        model.predict(WIDE[:1])
 
 
 @each_type

@@ -214,11 +214,54 @@ def test_overlapping_axis_aligned_components_in_every_blocking(D):
         check(*problem(300 + K, D, K, "diag", separation=0.3), "diag")
 
 
+def stored_as(dtype, components):
+    components.means, components.factors = (
+        values.astype(dtype) for values in (components.means, components.factors)
+    )
+    return components
+
+
 @each_family
-@pytest.mark.parametrize("D", [31, 32, 33, 64, 70])
-def test_a_few_long_rows(family, D):
-    for N in range(1, 6):
-        check_evaluate(*problem(N, D, 2 + N % 3, family, separation=0.3), family)
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-11), ("f4", 1e-4)])
+def test_lone_rows(algebra, family, dtype, tolerance):
+    for D in (*range(8 if family in ("full", "tied") else 1, 19), 31, 32, 33, 64, 70, 130):
+        X, model = problem(1 + D % 4, D, 1 + 5 * D % 19, family, separation=0.3)
+        truth, components = oracle.Expectation(X, model), stored_as(dtype, packed(model, family))
+        outputs = {
+            "LOG_DENSITY": truth.log_density,
+            "LABEL": truth.scores.argmax(axis=1),
+            "RESPONSIBILITIES": truth.responsibilities,
+            "SCORES": truth.scores,
+            "DISTANCES": np.sqrt(truth.squares),
+        }
+        for output, expected in outputs.items():
+            actual = algebra.evaluate_lone(X, components, algebra.Output[output])
+            assert_close(actual, expected, tolerance, f"D={D} {output}")
+
+
+@each_family
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("D", [8, 11, 17])
+def test_lone_rows_notice_any_flaw_in_the_model(algebra, family, dtype, D):
+    X, model = problem(1, D, 3, family)
+    components = stored_as(dtype, packed(model, family))
+    weights, means, factors = components.weights, components.means, components.factors
+
+    def is_accepted_with(array, place, value):
+        kept, array[place] = array[place], value
+        result = algebra.evaluate_lone(X, components, algebra.Output.LABEL)
+        array[place] = kept
+        return result is not None
+
+    assert is_accepted_with(X, (0, 0), 0)
+    for array in (X, weights, means, factors):
+        for place in np.ndindex(array.shape):
+            flaws = [np.nan, np.inf, -np.inf]
+            if array is factors and factors.ndim == 3 and place[1] != place[2]:
+                flaws += [1e-44] * (place[1] > place[2])
+            elif array is factors or array is weights:
+                flaws += [0, -1]
+            assert not any(is_accepted_with(array, place, flaw) for flaw in flaws), place
 
 
 @pytest.mark.parametrize("N", [1, 20])
@@ -232,7 +275,11 @@ def test_units_of_any_size_only_shift_the_densities(algebra, N, powers):
     components.means, components.factors = model.means * units, components.factors / units
     table, out = algebra.Table(X * units, None, 1.0, None, False), np.empty(N)
     algebra.evaluate(table, components, algebra.Output.LOG_DENSITY, out, 1)
-    assert_allclose(out, oracle.Expectation(X, model).log_density - np.log(units).sum(), 1e-12)
+    expected = oracle.Expectation(X, model).log_density - np.log(units).sum()
+    assert_allclose(out, expected, 1e-12)
+    lone = algebra.evaluate_lone(X * units, components, algebra.Output.LOG_DENSITY)
+    if lone is not None or max(map(abs, powers)) < 30:
+        assert_allclose(lone, expected, 1e-12)
 
 
 @each_family

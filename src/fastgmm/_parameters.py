@@ -7,7 +7,7 @@ import numpy as np
 from fastgmm import _layout as layout
 from fastgmm._components import Components
 from fastgmm._covariance import Storage
-from fastgmm._data.convert import as_doubles
+from fastgmm._data.convert import as_doubles, is_plain_single
 from fastgmm._native import algebra
 from fastgmm._native.codes import Verdict
 
@@ -95,9 +95,14 @@ def covariances_from_precisions(values: Any, storage: Storage, K: int, D: int) -
     return covariances
 
 
-def assigned_components(weights: Any, means: Any, factors: Any, storage: Storage) -> Components:
-    """Components from an estimator's attributes as they are now, which anyone may have set."""
-    weights, means, factors = as_doubles(weights), as_doubles(means), as_doubles(factors)
+def as_assigned(weights: Any, means: Any, factors: Any, storage: Storage) -> Components:
+    """An estimator's attributes as they are now, which anyone may have set.
+
+    Only their shapes are checked, and float32 stays so: until `vetted`, they suit only lone rows.
+    """
+    weights = as_doubles(weights)
+    if not (is_plain_single(means) and is_plain_single(factors)):
+        means, factors = as_doubles(means), as_doubles(factors)
     if means.ndim != 2 or (weights.shape, factors.shape) != (
         means.shape[:1],
         storage.shape(*means.shape),
@@ -106,7 +111,12 @@ def assigned_components(weights: Any, means: Any, factors: Any, storage: Storage
             f"weights_ {weights.shape}, means_ {means.shape} and precisions_cholesky_ "
             f"{factors.shape} do not have the shapes of one model with {storage.name} covariances."
         )
-    factors = storage.compact(factors)
+    return Components(weights, means, None, storage.compact(factors))
+
+
+def vetted(assigned: Components) -> Components:
+    weights = assigned.weights
+    means, factors = as_doubles(assigned.means), as_doubles(assigned.factors)
     verdict = algebra.inspect(weights, means, factors)
     if verdict < Verdict.WIDE and factors.ndim == 3:  # any F with F F' the precision will do
         flipped: Any = np.linalg.qr(factors[:, ::-1].transpose(0, 2, 1), mode="r")

@@ -9,16 +9,18 @@ import numpy as np
 
 from fastgmm._caching import cached_property
 from fastgmm._components import Components
+from fastgmm._data.convert import DOUBLE, as_doubles
 from fastgmm._data.holes import empty_rows, pattern_order
 from fastgmm._data.rows import Join, Rows, T
 from fastgmm._data.survey import INFINITY_MESSAGE, Survey
 from fastgmm._data.whole import lone_statistics, whole_of
-from fastgmm._native import kernel, kernel32
+from fastgmm._native import algebra, kernel, kernel32
 from fastgmm._native.codes import Finding, Moments, Output
 from fastgmm._statistics import Statistics
 
 CHUNK_ROWS = 1 << 18
 FEW = 16  # components, of which leaving one out is worth while
+LONE_ROWS, LARGE_MODEL = 4, 500  # so few rows are scored one by one, with so many parameters
 BY_COMPONENT = frozenset({Output.RESPONSIBILITIES, Output.SCORES, Output.DISTANCES})
 
 Bulk = tuple[np.ndarray, float]  # a point, and a distance from it within which most rows lie
@@ -32,6 +34,13 @@ def output_form(
     if output == Output.IMPUTED:
         return components.means.shape[1:], dtype
     return components.weights.shape if output in BY_COMPONENT else (), dtype
+
+
+def _as_single(out: np.ndarray) -> np.ndarray:
+    if out.dtype != DOUBLE:
+        return out
+    with np.errstate(over="ignore"):
+        return out.astype(np.float32)
 
 
 class ArrayRows(Rows):
@@ -176,6 +185,8 @@ class ArrayRows(Rows):
     def evaluate(
         self, components: Components, output: Output, single: bool = False, refusal: str = ""
     ) -> np.ndarray:
+        if (lone := self.evaluate_lone(components, output, single)) is not None:
+            return lone
         single = single and self.single
         narrow = single and components.narrow and output != Output.IMPUTED
         shape, dtype = output_form(components, output, narrow)
@@ -194,10 +205,13 @@ class ArrayRows(Rows):
                 break
             if refusal:
                 raise ValueError(refusal)
-        if single and out.dtype == np.float64:
-            with np.errstate(over="ignore"):
-                return out.astype(np.float32)
-        return out
+        return _as_single(out) if single else out
+
+    def evaluate_lone(self, components: Components, output: Output, single: bool) -> Any:
+        if len(self.X) > LONE_ROWS or components.means.size + components.factors.size < LARGE_MODEL:
+            return None
+        out = algebra.evaluate_lone(as_doubles(self.X), components, output)
+        return _as_single(out) if out is not None and single and self.single else out
 
     def spread_seeds(
         self, metric: Components, first: int, uniforms: np.ndarray, bulk: Bulk | None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-DOUBLE = np.dtype(np.float64)
+DOUBLE, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -30,6 +30,14 @@ def as_doubles(values: Any) -> np.ndarray:
     if array.dtype is DOUBLE and array.flags.aligned:
         return array
     return _plainly_typed(array if array.flags.aligned else array.copy())
+
+
+def is_plain_single(values: Any) -> bool:
+    """Whether they are an aligned, C-contiguous float32 array."""
+    if type(values) is not np.ndarray or values.dtype is not SINGLE:
+        return False
+    flags = values.flags
+    return flags.aligned and flags.c_contiguous
 
 
 def _plainly_typed(array: np.ndarray) -> np.ndarray:

@@ -77,6 +77,10 @@ class Rows(ABC):
         With a `refusal`, a missing value is an error with that text.
         """
 
+    def evaluate_lone(self, components: Components, output: Output, single: bool) -> Any:
+        """The same for a very few rows, with no need to check the model first; or else None."""
+        return None
+
     @property
     @abstractmethod
     def is_empty(self) -> bool:

@@ -16,6 +16,7 @@ from fastgmm import _layout as layout
 from fastgmm._components import Components
 from fastgmm._covariance import family_named
 from fastgmm._data import Rows, as_rows
+from fastgmm._data.convert import SINGLE
 from fastgmm._draws import draw
 from fastgmm._estimators import validation
 from fastgmm._estimators.hooks import refuse_overrides, sklearn_values
@@ -62,6 +63,9 @@ class MixtureEstimator(VersionedPickle):
     @abstractmethod
     def _scoring_components(self) -> Components:
         """The model as the attributes describe it now."""
+
+    @abstractmethod
+    def _evaluate(self, X: Any, output: Output) -> Any: ...
 
     @abstractmethod
     def _as_mixture(self, components: Components, names: list[str] | None) -> Mixture: ...
@@ -174,16 +178,17 @@ class MixtureEstimator(VersionedPickle):
     def _prepare(self, X: Any, sample_weight: Any = None) -> tuple[Rows, Components, bool]:
         """The rows, the model, and whether the model is in float32."""
         self._check_fitted()
+        components = self._scoring_components()
+        rows, single = self._rows_to_score(X, sample_weight, components)
+        return rows, components, single
+
+    def _rows_to_score(self, X: Any, sample_weight: Any, model: Components) -> tuple[Rows, bool]:
         refuse_overrides(self)
-        components, rows = self._scoring_components(), as_rows(X, sample_weight, self.n_threads)
-        validation.check_features(self, X, rows, components.means.shape[1])
+        rows = as_rows(X, sample_weight, self.n_threads)
+        validation.check_features(self, X, rows, model.means.shape[1])
         if rows.is_empty:
             raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
-        return rows, components, getattr(self.means_, "dtype", None) == np.float32
-
-    def _evaluate(self, X: Any, output: Output) -> Any:
-        rows, components, single = self._prepare(X)
-        return rows.evaluate(components, output, single)
+        return rows, getattr(self.means_, "dtype", None) == SINGLE
 
     def fit_predict(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None

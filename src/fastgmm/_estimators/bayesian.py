@@ -25,7 +25,7 @@ from fastgmm._fit.stopping import SmallGain
 from fastgmm._fit.variational import Posterior, Prior, Variational
 from fastgmm._native import algebra
 from fastgmm._native.codes import Output
-from fastgmm._parameters import assigned_components, finite_array, positive_definite
+from fastgmm._parameters import as_assigned, finite_array, positive_definite, vetted
 from fastgmm._randomness import Seed
 from fastgmm.mixture import Mixture, from_components
 
@@ -208,7 +208,7 @@ class BayesianGaussianMixture(MixtureEstimator, _Base):
     def _scoring_components(self) -> Posterior:
         storage = family_named(self.covariance_type).storage
         ones = np.ones(len(self.means_))
-        plain = assigned_components(ones, self.means_, self.precisions_cholesky_, storage)
+        plain = vetted(as_assigned(ones, self.means_, self.precisions_cholesky_, storage))
         concentration = np.atleast_2d(np.asarray(self.weight_concentration_))
         strengths = np.empty((2 + len(concentration), len(ones)))
         strengths[0], strengths[1] = self.mean_precision_, self.degrees_of_freedom_

@@ -18,10 +18,7 @@ from fastgmm._estimators.report import FitState
 from fastgmm._estimators.streaming import begin_stream, learn_batch
 from fastgmm._fit.fixed import Fixed, count_parameters
 from fastgmm._native.codes import Output
-from fastgmm._parameters import (
-    assigned_components,
-    finite_array,
-)
+from fastgmm._parameters import as_assigned, finite_array, vetted
 from fastgmm._randomness import Seed
 from fastgmm.mixture import Mixture, components_of, from_components
 
@@ -201,7 +198,14 @@ class GaussianMixture(MaximisingEstimator, _Base):
         return self
 
     def _scoring_components(self) -> Components:
-        return _assigned(self, self.weights_)
+        return vetted(_assigned(self, self.weights_))
+
+    def _evaluate(self, X: Any, output: Output) -> Any:
+        self._check_fitted()
+        assigned = _assigned(self, self.weights_)
+        rows, single = self._rows_to_score(X, None, assigned)
+        out = rows.evaluate_lone(assigned, output, single)
+        return rows.evaluate(vetted(assigned), output, single) if out is None else out
 
     def _as_mixture(self, components: Components, names: list[str] | None) -> Mixture:
         return from_components(components, names)
@@ -241,7 +245,7 @@ class GaussianMixture(MaximisingEstimator, _Base):
         return count_parameters(family, K, D, Fixed.parse(getattr(self, "fixed", None), K, family))
 
     def _estimate_log_prob(self, X: ArrayLike, xp: Any = None) -> np.ndarray:
-        components = _assigned(self, np.ones(len(self.means_)))
+        components = vetted(_assigned(self, np.ones(len(self.means_))))
         single = getattr(self.means_, "dtype", None) == np.float32
         return as_rows(X).evaluate(components, Output.SCORES, single)
 
@@ -257,4 +261,4 @@ def _assigned(estimator: Any, weights: ArrayLike) -> Components:
     if factors is None:
         covariances = storage.compact(finite_array(estimator.covariances_, "covariances_"))
         factors = storage.stored(factorise(covariances), len(estimator.means_))
-    return assigned_components(weights, estimator.means_, factors, storage)
+    return as_assigned(weights, estimator.means_, factors, storage)
