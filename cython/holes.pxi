@@ -7,6 +7,9 @@
 
 from libc.string cimport memcmp
 
+cdef enum:
+    LONG_RUN = 16  # rows with the same holes that repay a tile of their own
+
 cdef struct Precisions:
     # In bits, for ceil(K / LANES) groups of components; the last repeats to fill its group.
     index n_groups
@@ -125,6 +128,25 @@ cdef inline vec lane_products(const vec* left, const vec* right, index n) noexce
         for b in range(STRIP):
             totals[b] += left[t * STRIP + b] * right[t * STRIP + b]
     return totals[0] + totals[1] + totals[2]
+
+
+cdef index count_alike(const uint16_t* order, index n) noexcept nogil:
+    """Of n rows, how many make a long run of one pattern of holes, or come before the first such.
+
+    A pattern's rows ascend, so a descent marks the next pattern.
+    """
+    cdef index p, first = 0
+    cdef uint16_t descents = 0
+    for p in range(1, n):
+        descents |= order[p] < order[p - 1]
+    for p in range(1, n if descents else 0):
+        if order[p] < order[p - 1]:
+            if p - first >= LONG_RUN:
+                return p
+            first = p
+        elif first and p - first >= LONG_RUN:
+            return first
+    return n
 
 
 cdef bint find_holes(Holes* holes, index D, const Tile* tile) noexcept nogil:

@@ -330,8 +330,9 @@ cdef void read_consecutive(const Source* source, index start, Tile* tile) noexce
                 x[j * stride + t] = gather(first + t * LANES * down + j * across, down)
 
 
-cdef inline index row_number(const uint16_t* order, index position) noexcept nogil:
-    return position if order == NULL else (position & ~<index>(WINDOW - 1)) + order[position]
+cdef inline index row_number(const uint16_t* order, index start, index p) noexcept nogil:
+    """Of a tile's row p. With an order, a tile lies within one window."""
+    return start + p if order == NULL else start - start % WINDOW + order[start + p]
 
 
 cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) noexcept nogil:
@@ -345,6 +346,8 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
     cdef double scale = source.weight_scale
     cdef const double* weights = source.weights
     cdef const uint16_t* order = source.order
+    if order != NULL:
+        n = min(n, WINDOW - start % WINDOW)
     tile.n_rows = n
     tile.rows = NULL
     tile.ahead = source.data + (start + n) * source.row_stride
@@ -356,7 +359,7 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
             tile.weight[t] = splat(<real>scale)
     else:
         for p in range(n):
-            weight[p] = <real>(weights[row_number(order, start + p)] * scale)
+            weight[p] = <real>(weights[row_number(order, start, p)] * scale)
         for p in range(n):
             n_weightless += weight[p] == 0
         if n_weightless == padded:
@@ -369,7 +372,7 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
         read_consecutive(source, start, tile)
         return True
     for p in range(n):
-        offsets[p] = row_number(order, start + p) * step
+        offsets[p] = row_number(order, start, p) * step
     for p in range(n, padded):
         offsets[p] = offsets[0]
     if n_weightless:

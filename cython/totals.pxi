@@ -73,14 +73,17 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
     cdef const Pass* job = <Pass*>address
     cdef Worker* worker = job.workers + thread
     cdef double* totals = block_totals(&job.waves, block)
-    cdef index start = block * job.blocks.size
+    cdef index n, start = block * job.blocks.size
     cdef index stop = min(start + job.blocks.size, job.source.n_rows)
     if not worker.has_begun:
         clear_sums(&worker.own, &worker.tile)
         clear_sums(&worker.pooled, &worker.tile)
         worker.has_begun = True
     while start < stop:
-        if load_tile(job.source, start, stop, &worker.tile):
+        n = min(stop - start, job.stride * LANES)
+        if job.source.order != NULL and job.model.metric == TRIANGULAR:
+            n = count_alike(job.source.order + start, n)
+        if load_tile(job.source, start, start + n, &worker.tile):
             accumulate_tile(job, worker, totals)
         start += worker.tile.n_rows
     flush_sums(&worker.own, totals + HEADER)

@@ -34,7 +34,7 @@ from fastgmm._native import available_variants
 pytestmark = may_not_converge
 
 X = oracle.blobs(separation=8)
-WIDE = oracle.blobs(600, 3, 170, separation=0.2)
+WIDE = oracle.blobs(900, 3, 70, separation=0.2)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 each_class = pytest.mark.parametrize("cls", [GaussianMixture, BayesianGaussianMixture])
 

@@ -20,7 +20,7 @@ from fastgmm._statistics import Statistics
 
 CHUNK_ROWS = 1 << 18
 FEW = 16  # components, of which leaving one out is worth while
-LONE_ROWS, LARGE_MODEL = 4, 500  # so few rows are scored one by one, with so many parameters
+LONE_ROWS, LARGE_MODEL = 4, 200  # so few rows are scored one by one, with so many parameters
 BY_COMPONENT = frozenset({Output.RESPONSIBILITIES, Output.SCORES, Output.DISTANCES})
 
 Bulk = tuple[np.ndarray, float]  # a point, and a distance from it within which most rows lie
