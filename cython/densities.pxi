@@ -99,6 +99,7 @@ cdef inline void triangular_of_size(const index odd, const Model* model, index k
 
 cdef void triangular(const Model* model, index k, Tile* tile, bint whiten) noexcept nogil:
     cdef index odd = first_block(model.D, PANEL)
+    fetch_quota(&tile.runs)
     if odd == 1:
         triangular_of_size(1, model, k, tile, whiten)
     elif odd == 2:
@@ -158,6 +159,7 @@ cdef inline void aligned_block(
         for b in range(width):
             sums[a][b] = splat(first_term(scaling, model, k + a))
     tile.ahead += D * pace
+    fetch_quota(&tile.runs)
     for j in range(D):
         prefetch(ahead + j * pace)
         for a in range(count):
@@ -235,6 +237,7 @@ cdef inline void score_party(const index count, const Scaling scaling, const Mod
     cdef vec score
     cdef real factor
     cdef index a, p
+    fetch_quota(&tile.runs)
     for p in range(DEPTH * LANES // ROWS):
         broad_block(count, scaling, model, k, tile.rows + (t * LANES + p * ROWS) * tile.row_stride,
                     last, tile, sums + p * ROWS)

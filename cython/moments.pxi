@@ -108,6 +108,7 @@ cdef void add_moments(Sums* sums, index k, Tile* tile, const vec* ratio, const v
     Rows whose ratio is `least` or less may be left out.
     """
     cdef index n, n_rows = tile.n_vectors * LANES
+    fetch_quota(&tile.runs)
     if sums.matrices == NULL:
         add_with_rows_in_lanes(sums, k, tile, ratio, scale)
     elif sums.lanes != NULL and n_rows > 64 and (

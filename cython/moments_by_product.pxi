@@ -85,6 +85,7 @@ cdef inline void add_crowd(const index count, const bint by_lane, Sums* sums, in
     cdef vec shift, d, square, share
     cdef vec* out = (sums.lanes + 1 if by_lane else sums.matrices) + k * size
     for j in range(width):
+        fetch_quota(&tile.runs)
         p, x = 0, <const char*>(tile.x + j * tile.stride) if by_lane else tile.rows + j * VEC_BYTES
         shift = splat(centre[j]) if by_lane else load(centre + j * LANES)
         for a in range(depth * count):

@@ -41,10 +41,11 @@ cdef struct Tile:
     vec* label
     vec* centred  # D x STRIP, scratch
     vec* whitened  # D x stride, scratch
-    # With few components a tile is worked through as fast as memory delivers it. So the loops
-    # that follow fetch the next one meanwhile, `pace` bytes for each vector that they handle.
+    # The loops that follow fetch the next tile: from `ahead` on, `pace` bytes for each vector that
+    # they handle; or, where it does not lie in one piece, by runs.
     const char* ahead
     index pace
+    Runs runs
     char padding[64]  # keeps the next thread's tile off this one's cache lines
 
 
@@ -82,6 +83,7 @@ cdef class Table:
 
 cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) except -1 nogil:
     tile.stride, tile.ahead, tile.pace = stride, NULL, ceil_div(VEC_BYTES, 2 * max(K, 1))
+    tile.runs = Runs(NULL, 0, 0, 0, 0, 0)
     tile.offsets = <index*>arena.take(stride * LANES, sizeof(index))
     tile.x = <vec*>arena.take(round_up(D, LANES) * stride, sizeof(vec))
     tile.copy, tile.broad = <vec*>arena.take(round_up(D, LANES) * stride, sizeof(vec)), False
@@ -94,16 +96,20 @@ cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) 
     return 0
 
 
-cdef inline void fetch_run(const char* first, index n_bytes) noexcept nogil:
-    cdef index line
-    for line in range(ceil_div(n_bytes, 64)):
-        prefetch(first + 64 * line)
-
-
-cdef inline const char* fetch(const index most, const char* ahead, index n_bytes) noexcept nogil:
-    """Ask for n_bytes, of `most` at most, from `ahead` on; and return where they end."""
-    fetch_run(ahead, most)
-    return ahead + n_bytes
+cdef void plan_fetching(const Source* source, index start, Tile* tile) noexcept nogil:
+    """Of the tile that begins at row `start`."""
+    cdef index n = tile.n_vectors * LANES, D = source.n_features, size = source.item_bytes
+    cdef index down = source.row_stride, across = source.column_stride
+    cdef const char* first = source.data + start * down
+    tile.ahead, tile.runs.quota = <const char*>tile.copy, 0
+    if source.order != NULL:
+        return
+    if down == size and D > 1:  # a run's first line ends the run before it
+        plan_runs(&tile.runs, first + 63, across, n * size, D)
+    elif across == size and down >= D * size + 128:
+        plan_runs(&tile.runs, first, down, D * size + 63, n)
+    else:
+        tile.ahead = first
 
 
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
@@ -198,7 +204,6 @@ cdef void read_rows(const common_type* data, const Source* source, Tile* tile,
         first, out = <const char*>data + j * source.column_stride, column(tile, j)
         if consecutive and source.row_stride == sizeof(common_type):
             first += offsets[0]
-            fetch_run(first + n * sizeof(common_type), n * sizeof(common_type))
             for p in range(n):
                 out[p] = <real>(<const common_type*>first)[p]
         else:
@@ -277,16 +282,16 @@ cdef inline void read_packed(const index D, const real* rows, Tile* tile) noexce
 
 
 cdef void read_columns_as_rows(const Source* source, const char* first, Tile* tile) noexcept nogil:
-    cdef index j, p, t, square, D = source.n_features, n = tile.n_vectors
-    cdef index across = source.column_stride, step = ceil_div(D, LANES) * VEC_BYTES
+    cdef index j, p, t, outer, inner, D = source.n_features, n = tile.n_vectors
+    cdef index across = source.column_stride, width = ceil_div(D, LANES), step = width * VEC_BYTES
+    cdef bint by_rows = across % 1024 != 0  # or the columns would evict one another from the cache
     cdef char* out = <char*>tile.copy
     for p in range(n * LANES if D % LANES else 0):  # left unset, padding may hold slow denormals
         (<vec*>(out + (p + 1) * step))[-1] = splat(0)
-    for square in range(ceil_div(D, LANES)):
-        j = min(square * LANES, D - LANES)
-        for t in range(n):
-            for p in range(LANES):
-                prefetch(first + (j + p) * across + (n + t) * VEC_BYTES)
+    for outer in range(n if by_rows else width):
+        for inner in range(width if by_rows else n):
+            t = outer if by_rows else inner
+            j = min((inner if by_rows else outer) * LANES, D - LANES)
             transpose(first + j * across + t * VEC_BYTES, across,
                       out + t * LANES * step + j * sizeof(real), step)
     tile.rows, tile.row_stride = out, step
@@ -302,7 +307,6 @@ cdef void read_consecutive(const Source* source, index start, Tile* tile) noexce
     elif down == sizeof(real):
         for j in range(D):
             for t in range(n):
-                prefetch(first + j * across + (n + t) * VEC_BYTES)
                 x[j * stride + t] = (<const vec*>(first + j * across))[t]
     elif down == 2 * sizeof(real) and across == sizeof(real) and D == 2:
         read_packed(2, <const real*>first, tile)
@@ -350,8 +354,8 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
         n = min(n, WINDOW - start % WINDOW)
     tile.n_rows = n
     tile.rows = NULL
-    tile.ahead = source.data + (start + n) * source.row_stride
     tile.n_vectors = round_up(ceil_div(n, LANES), STEP)
+    plan_fetching(source, start + n, tile)
     cdef index padded = tile.n_vectors * LANES, n_weightless = padded - n
 
     if weights == NULL:
@@ -390,6 +394,7 @@ cdef void load_rows(const Source* source, const index* rows, index n, Tile* tile
     cdef index p
     tile.n_rows, tile.n_vectors, tile.rows = n, round_up(ceil_div(n, LANES), STEP), NULL
     if n == tile.n_vectors * LANES and rows[n - 1] - rows[0] == n - 1 and is_native(source):
+        plan_fetching(source, rows[0] + n, tile)
         read_consecutive(source, rows[0], tile)
         return
     for p in range(tile.n_vectors * LANES):
