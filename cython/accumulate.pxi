@@ -56,6 +56,7 @@ def accumulate(Table table not None, components, Moments moments, bint hard, flo
         if (hard or K < 2 or table.source.has_holes or moments == MEANS
                 or all_rows.step != (1 if moments == DIAGONAL else D + 1)):
             raise ValueError("This pass cannot use the moments of all the rows.")
+    if whole is not None and keeps_digits(&at, &all_rows):
         if moments != POOLED:
             done = gather_all_but_one(&table.source, &at, extra, moments, &all_rows, &result,
                                       threads, arena)

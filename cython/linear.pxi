@@ -37,7 +37,7 @@ cdef int gather_linearly(const Source* source, const Point* at, const double* of
     cdef Pass job
     outline_point(&model, at, offsets, False, arena)
     model.amplification = amplification_of(&model, arena)
-    if not (model.amplification < AMPLIFICATION and keeps_digits(at, whole)):
+    if not model.amplification < AMPLIFICATION:
         return False
     score_linearly(&model, at, whole, arena)
     set_up_pass(&job, source, &model, False, arena)

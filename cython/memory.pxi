@@ -12,11 +12,14 @@ cdef extern from *:
     #ifdef __SANITIZE_ADDRESS__
     #include <sanitizer/asan_interface.h>
     #define FORBID(start, size) ASAN_POISON_MEMORY_REGION(start, size)
+    #define SLAB 0
     #else
     #define FORBID(start, size)
+    #define SLAB 32768
     #endif
     """
     void FORBID(void* start, size_t size) nogil
+    const index SLAB  # bytes in an allocation that small requests share
 
 
 @cython.final
@@ -26,8 +29,20 @@ cdef class Arena:
 
     cdef void** newest  # each allocation starts with the address of the one before
     cdef bint without_gil  # then it takes from C's heap, and not from the one that tracemalloc sees
+    cdef char* slab_end
+    cdef index room  # before that
 
     cdef void* take(self, index count, index item_bytes) except NULL nogil:
+        if not 0 < <double>count * item_bytes <= SLAB // 4:
+            return self.allocate(count, item_bytes)
+        cdef index slab, size = round_up(count * item_bytes, 64)
+        if size > self.room:
+            slab = 384 if self.newest == NULL and size <= 384 else SLAB  # Python has a quick heap
+            self.slab_end, self.room = <char*>self.allocate(slab, 1) + slab, slab
+        self.room -= size
+        return self.slab_end - self.room - size
+
+    cdef void* allocate(self, index count, index item_bytes) except NULL nogil:
         cdef void** block = NULL
         cdef size_t size
         if <double>count * item_bytes < 1e18:
@@ -50,6 +65,8 @@ cdef class Arena:
     cdef void free_since(self, void** mark) noexcept nogil:
         """Free what was taken after `newest` was this."""
         cdef void** block
+        if self.newest != mark:
+            self.room = 0
         while self.newest != mark:
             block = self.newest
             self.newest = <void**>block[0]

@@ -4,8 +4,8 @@
 # Dirichlet parameter or the two of its stick's beta distribution. A covariance is the inverse of
 # the Wishart scale over its degrees of freedom.
 
-cdef struct Gamma:
-    double log, slope  # of the gamma function: its logarithm, and the digamma
+cdef enum:
+    STIRLING = 12  # from which his series and its derivative are exact to rounding
 
 cdef struct Strengths:
     double* mean_precision
@@ -14,21 +14,22 @@ cdef struct Strengths:
     double* remainder  # the sticks' second parameters, or NULL
 
 
-cdef Gamma gamma(double x) noexcept nogil:
-    """By recurrence up to where Stirling's series and its derivative are exact to rounding."""
-    cdef double product = 1, derivative = 0
-    while x < 12:
-        product, derivative = product * x, derivative * x + product
-        x += 1
-    cdef double inverse = 1 / x, r = inverse * inverse, logarithm = log(x)
-    cdef double value = 1 / 1680.0 - r * (1 / 1188.0 - r * (691 / 360360.0))
-    cdef double slope = 1 / 240.0 - r * (1 / 132.0 - r * (691 / 32760.0))
+cdef inline void gamma(vec* argument, vec* digamma) noexcept nogil:
+    """Replace x by the logarithm of the gamma function, and write that logarithm's slope."""
+    cdef vec x = argument[0], product = splat(1), derivative = splat(0), far = splat(STIRLING)
+    cdef int _
+    for _ in range(STIRLING if lanes_above(far, x) else 0):
+        derivative = if_above(far, x, derivative * x + product, derivative)
+        product, x = if_above(far, x, product * x, product), if_above(far, x, x + 1.0, x)
+    cdef vec inverse = splat(1) / x, r = inverse * inverse, logarithm = vlog2(x) * LN2
+    cdef vec value = 1 / 1680.0 - r * (1 / 1188.0 - r * (691 / 360360.0))
+    cdef vec slope = 1 / 240.0 - r * (1 / 132.0 - r * (691 / 32760.0))
     value = inverse * (1 / 12.0 - r * (1 / 360.0 - r * (1 / 1260.0 - r * value)))
     slope = r * (1 / 12.0 - r * (1 / 120.0 - r * (1 / 252.0 - r * slope)))
-    if derivative:
-        value, slope = value - log(product), slope + derivative / product
-    return Gamma((x - 0.5) * logarithm - x + 0.5 * LN2 * LOG2_TWO_PI + value,
-                 logarithm - 0.5 * inverse - slope)
+    if lanes_above(derivative, splat(0)):
+        value, slope = value - vlog2(product) * LN2, slope + derivative / product
+    argument[0] = (x - 0.5) * logarithm - x + 0.5 * LN2 * LOG2_TWO_PI + value
+    digamma[0] = logarithm - 0.5 * inverse - slope
 
 
 cdef Strengths strengths_of(array, index K) except *:
@@ -87,25 +88,32 @@ def posterior(prior, statistics, own):
     return strengths, centres
 
 
-cdef double expect_log_weights(const Strengths* at, index K, double* out) noexcept nogil:
-    """Write them, and return the logarithm of their distribution's normalising constant."""
-    cdef Gamma own, rest, whole
-    cdef double total = 0, passed = 0, normaliser = 0
-    cdef index k
-    if at.remainder == NULL:
-        for k in range(K):
-            total += at.concentration[k]
-        whole = gamma(total)
-        normaliser = -whole.log
+cdef void list_arguments(const Strengths* at, const Point* model, double* out) noexcept nogil:
+    """Of the gamma function: K concentrations, remainders and their sums; then the Wisharts'."""
+    cdef index k, j, K = model.K
+    cdef double total = 0
     for k in range(K):
-        own = gamma(at.concentration[k])
-        out[k] = own.slope + passed
-        normaliser += own.log
-        if at.remainder != NULL:
-            rest, whole = gamma(at.remainder[k]), gamma(at.concentration[k] + at.remainder[k])
-            passed += rest.slope - whole.slope
-            normaliser += rest.log - whole.log
-        out[k] -= whole.slope
+        total += at.concentration[k]
+    for k in range(K):
+        out[k] = at.concentration[k]
+        out[K + k] = STIRLING if at.remainder == NULL else at.remainder[k]
+        out[2 * K + k] = total if at.remainder == NULL else out[k] + out[K + k]
+    for k in range(model.n_factors):
+        for j in range(model.D):
+            out[3 * K + k * model.D + j] = (at.degrees[k] - j) / 2
+
+
+cdef double expect_log_weights(bint sticks, index K, const double* logs, const double* slopes,
+                               double* out) noexcept nogil:
+    """Write them, and return the logarithm of their distribution's normalising constant."""
+    cdef double passed = 0, normaliser = 0 if sticks else -logs[2 * K]
+    cdef index k
+    for k in range(K):
+        out[k] = slopes[k] + passed - slopes[2 * K + k]
+        normaliser += logs[k]
+        if sticks:
+            passed += slopes[K + k] - slopes[2 * K + k]
+            normaliser += logs[K + k] - logs[2 * K + k]
     return normaliser
 
 
@@ -119,17 +127,25 @@ def expectations(strengths, means, factors):
     cdef Point model = point_of(weights, means, factors)
     cdef Strengths at = strengths_of(strengths, K)
     cdef double* offset = doubles(offsets, K)
-    cdef double normaliser = expect_log_weights(&at, K, offset), wishart = 0, expected = 0, half
-    cdef Gamma term
+    cdef index D = model.D, width = ceil_div(3 * K + model.n_factors * D, LANES)
+    cdef Arena arena = Arena.__new__(Arena)
+    cdef vec* gammas = <vec*>arena.take(2 * width, sizeof(vec))
+    cdef double* logs = <double*>gammas
+    cdef double* slopes = <double*>(gammas + width)
+    gammas[width - 1] = splat(STIRLING)
+    list_arguments(&at, &model, logs)
+    for j in range(width):
+        gamma(gammas + j, gammas + width + j)
+    cdef double normaliser = expect_log_weights(at.remainder != NULL, K, logs, slopes, offset)
+    cdef double wishart = 0, expected = 0, half
     for k in range(K):
         if k < model.n_factors:
             half = at.degrees[k] / 2
-            expected = -model.D * log(half)
+            expected = -D * log(half)
             wishart = half * (2 * LN2 * log2_determinant(&model, k, False) + expected)
-            for j in range(model.D):
-                term = gamma(half - j / 2.0)
-                wishart, expected = wishart + term.log, expected + term.slope
-        normaliser += wishart - model.D * log(at.mean_precision[k]) / 2
+            for j in range(3 * K + k * D, 3 * K + (k + 1) * D):
+                wishart, expected = wishart + logs[j], expected + slopes[j]
+        normaliser += wishart - D * log(at.mean_precision[k]) / 2
         model.weights[k] = exp(max(offset[k], -700.0))
-        offset[k] = min(offset[k] + 700, 0.0) + (expected - model.D / at.mean_precision[k]) / 2
+        offset[k] = min(offset[k] + 700, 0.0) + (expected - D / at.mean_precision[k]) / 2
     return weights, offsets, normaliser

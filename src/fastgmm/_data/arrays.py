@@ -166,11 +166,11 @@ class ArrayRows(Rows):
             statistics = self.accumulate(components, moments, floor)
             self._wholes[moments, statistics.narrow] = whole_of(statistics, components)
             return statistics
-        if not (kernel32 if narrow else kernel).can_use_whole(components, whole):
-            return self.accumulate(components, moments, floor)
-        if K == 1:
-            return lone_statistics(whole, components) or self.accumulate(components, moments, floor)
-        return self.accumulate(components, moments, floor, whole=whole)
+        if K > 1:
+            return self.accumulate(components, moments, floor, whole=whole)
+        usable = (kernel32 if narrow else kernel).can_use_whole(components, whole)
+        lone = lone_statistics(whole, components) if usable else None
+        return lone or self.accumulate(components, moments, floor)
 
     @cached_property
     def _repays_whole(self) -> bool:
