@@ -11,11 +11,11 @@ def mean_score(statistics, components):
     given = components.offsets
     cdef const double* offsets = NULL if given is None else doubles(given, model.K)
     cdef Arena arena = Arena.__new__(Arena)
-    cdef double* gaps = <double*>arena.take(D, sizeof(double))
+    cdef double* gaps = <double*>arena.take(TIER * D, sizeof(double))
     cdef double spread = 0, squares, total = 0
     for k in range(model.K):
         if k < rows.n_factors:
-            spread = square_within(&model, k, factor_of(&rows, k))
+            spread = square_within(&model, k, factor_of(&rows, k), gaps)
         squares = square_from(&model, k, rows.means + k * D, model.means + k * D, gaps)
         total += rows.weights[k] * (
             log(model.weights[k]) + (0 if offsets == NULL else offsets[k])

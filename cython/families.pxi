@@ -110,7 +110,7 @@ cdef int prepare_update(Update* update, family, const Stack* own, index K, const
     if (n_axes and not own.matrices) or (own.count < K and (n_axes or update.sizing > ALL_EQUAL)):
         raise ValueError("These are not the moments that the family needs.")
     update.volumes = <double*>arena.take(3 * K, sizeof(double))
-    update.row = <double*>arena.take(max(n_axes, 1) * D, sizeof(double))
+    update.row = <double*>arena.take(max(n_axes, TIER) * D, sizeof(double))
     update.shape = <double*>arena.take(size, sizeof(double))
     update.root = <double*>arena.take(max(n_axes, 1) * size, sizeof(double))
     if n_axes:

@@ -9,7 +9,7 @@ cdef int score_linearly(Model* model, const Point* at, const Whole* whole,
                         Arena arena) except -1 nogil:
     """Give each component the slope of its score, and the score at its own mean for an offset."""
     cdef index k, j, D = model.D
-    cdef double* white = <double*>arena.take(D, sizeof(double))
+    cdef double* white = <double*>arena.take(TIER * D, sizeof(double))
     cdef double* origin = <double*>arena.take(D, sizeof(double))
     cdef double* exact = model.offset_errors
     model.factors, model.step = <real*>arena.take(model.K * D, sizeof(real)), D
@@ -17,14 +17,14 @@ cdef int score_linearly(Model* model, const Point* at, const Whole* whole,
         whiten_gap(model, k, white)
         exact[k] += model.base + model.offsets[k] + sum_of_squares(white, D) / (2 * LN2)
         for j in range(D):
-            model.factors[k * D + j] = <real>(
-                sum_of_products(at.factors + j * (D + 1), white + j, D - j) / LN2)
+            model.factors[k * D + j] = <real>(inner(at.factors + j * (D + 1), white + j, D - j)
+                                              / LN2)
     round_offsets(model, exact[model.heaviest])
     for j in range(D):
         origin[j] = model.means[model.heaviest * D + j]
     model.base += log2_determinant(at, 0, False) - log2_determinant(at, 0, True)
     model.base -= (square_from(at, 0, whole.mean, origin, white)
-                   + square_within(at, 0, whole.covariance)) / (2 * LN2)
+                   + square_within(at, 0, whole.covariance, white)) / (2 * LN2)
     model.metric = LINEAR
     return 0
 
@@ -44,7 +44,7 @@ cdef int gather_linearly(const Source* source, const Point* at, const double* of
     choose_centres(&job, POOLED, NULL, arena)
     job.pooling = False
     run_pass(&job, threads, arena)
-    cdef double* scratch = <double*>arena.take(at.D, sizeof(double))
+    cdef double* scratch = <double*>arena.take(at.K * at.D, sizeof(double))
     cdef double* pooled = <double*>arena.take(count_entries(FULL, at.D), sizeof(double))
     total_whole(&job, whole, model.heaviest, scratch, pooled)
     summarise(&job, MEANS, result, scratch)

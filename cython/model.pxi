@@ -43,11 +43,6 @@ cdef struct Model:
     bint relative  # `factors` and `scaled_means` are those of scores less the last component's
 
 
-cdef inline index first_block(index D, index size) noexcept nogil:
-    """Features go in blocks of `size` with the odd ones first, where blocks do least work."""
-    return <size_t>(D - 1) % <size_t>size + 1
-
-
 cdef void pack_triangle(const double* factor, index D, real* out) noexcept nogil:
     """For each block of columns: its triangle, then the rows above."""
     cdef index j, a, start = 0, size = first_block(D, PANEL)

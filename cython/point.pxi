@@ -43,25 +43,6 @@ cdef index heaviest_of(const Point* at) noexcept nogil:
     return heaviest
 
 
-cdef inline double sum_of_products(const double* left, const double* right, index n) noexcept nogil:
-    """In float64 whatever the lanes, as separate sums that the compiler may put in a vector."""
-    cdef double sums[8]
-    cdef double tail = 0
-    cdef index i, b
-    for b in range(8):
-        sums[b] = 0
-    for i in range(n // 8):
-        for b in range(8):
-            sums[b] += left[8 * i + b] * right[8 * i + b]
-    for i in range(n - n % 8, n):
-        tail += left[i] * right[i]
-    return tail + (sums[0] + sums[1] + sums[2] + sums[3]) + (sums[4] + sums[5] + sums[6] + sums[7])
-
-
-cdef inline double sum_of_squares(const double* values, index n) noexcept nogil:
-    return sum_of_products(values, values, n)
-
-
 cdef void whiten(const double* factor, index D, double* gaps) noexcept nogil:
     """Multiply by an upper triangular factor, in place: no feature depends on a later one."""
     cdef double white[WHITENED]
@@ -97,15 +78,28 @@ cdef double square_from(const Point* at, index k, const double* row, const doubl
     return sum_of_squares(gaps, D)
 
 
-cdef double square_within(const Point* at, index k, const double* covariance) noexcept nogil:
-    """The mean of that about the rows' own mean: the trace of precision times covariance."""
+cdef double square_within(const Point* at, index k, const double* covariance,
+                          double* scratch) noexcept nogil:
+    """The mean of that about the rows' own mean: the trace of precision times covariance.
+
+    The scratch is for TIER rows.
+    """
     cdef const double* factor = factor_of(at, k)
-    cdef index i, j, D = at.D
+    cdef index i, j, D = at.D, top = 0, bottom = first_block(D, TIER)
     cdef double total = 0
-    for i in range(D):
-        if not at.matrices:
+    if not at.matrices:
+        for i in range(D):
             total += factor[diagonal_entry(at, i)] ** 2 * covariance[i]
-        for j in range(i + 1 if at.matrices else 0):
-            total += (1 + (j < i)) * covariance[i * D + j] * sum_of_products(
-                factor + i * D + i, factor + j * D + i, D - i)
+        return total
+    while top < D:
+        if top:  # the terms that pair these rows with all earlier ones
+            memset(scratch, 0, TIER * D * sizeof(double))
+            combine_tier(scratch, covariance + top * D, 1, D, factor, D, top,
+                         top - top % DOUBLES, D)
+            total -= 2 * inner(scratch, factor + top * D, TIER * D)
+        for i in range(top, bottom):
+            for j in range(top, i + 1):
+                total += (1 + (j < i)) * covariance[i * D + j] * inner(
+                    factor + i * D + i, factor + j * D + i, D - i)
+        top, bottom = bottom, bottom + TIER
     return total

@@ -58,6 +58,22 @@ typedef real_bits vec_bits __attribute__((vector_size(VEC_BYTES), aligned(REAL_B
 #define WHERE(condition) ((vec_bits)(condition))
 #endif
 
+/* A vector of doubles, for the algebra on the model. */
+#if LANES == 1
+typedef double wide;
+#else
+typedef double wide __attribute__((vector_size(VEC_BYTES), aligned(8)));
+#endif
+#define DOUBLES ((int)(sizeof(wide) / 8))
+INLINE wide wide_zero(void) { wide zero = {0}; return zero; }
+INLINE double wide_sum(wide a) {
+    double all[DOUBLES];
+    memcpy(all, &a, sizeof a);
+    for (int half = DOUBLES / 2; half; half /= 2)
+        for (int i = 0; i < half; i++) all[i] += all[i + half];
+    return all[0];
+}
+
 #if VEC_BYTES == 64 && defined(__AVX512F__)
 #define INTRINSIC(name) X86(_mm512_##name)
 #define AVX512

@@ -17,7 +17,7 @@ cdef struct Update:  # of K components' covariances
     double* volumes  # 3 x K
     double* shape  # one covariance
     double* root  # one covariance, or one for each set of axes
-    double* row  # D, likewise
+    double* row  # D for each set of axes, and for TIER at least
     double* axes  # a matrix for each set of axes
     double* variances  # 2 x K x D
     const Stack* taken_apart  # the covariances whose own axes and variances those are, or NULL

@@ -8,6 +8,15 @@ cdef struct Result:
     const double* floor  # or NULL: variances below this do not matter
 
 
+cdef void mirror_lower(double* matrix, index D) noexcept nogil:
+    """A few columns at a time, which share their cache lines."""
+    cdef index band, i, j
+    for band in range(ceil_div(D, 8)):
+        for i in range(8 * band, D):
+            for j in range(8 * band, min(8 * band + 8, i)):
+                matrix[j * D + i] = matrix[i * D + j]
+
+
 cdef bint add_covariance(const double* entries, Moments kind, index D, double share,
                          const double* floor, const double* shift, double* out) noexcept nogil:
     """Add `share` times the covariance, and say whether the mean's `shift` cancelled too much."""
@@ -25,34 +34,34 @@ cdef bint add_covariance(const double* entries, Moments kind, index D, double sh
             for j in range(i):
                 value = second[triangle(i) + j] * scale - shift[i] * shift[j]
                 out[i * D + j] += share * value
-                out[j * D + i] = out[i * D + j]
     return cancelled
 
 
 cdef bint unpool(const Pass* job, const double* entries, const Result* result,
-                 double* shift) noexcept nogil:
-    """Covariance within = that of all the rows, whose totals are given, less that of the means."""
+                 double* gaps) noexcept nogil:
+    """Covariance within = that of all the rows, whose totals are given, less that of the means.
+
+    The scratch is K x D.
+    """
     cdef index k, i, j, K = job.model.K, D = job.model.D
     cdef const real* origin = job.centres + job.model.heaviest * job.centre_step
     cdef const double* own
     cdef double* out = result.covariances
+    cdef double root, scale = 1 / entries[0]
     cdef bint cancelled = False
-    for i in range(D):
-        for j in range(i + 1):
-            out[i * D + j] = entries[1 + D + triangle(i) + j] / entries[0]
     for k in range(K):
         own = job.waves.totals + HEADER + k * (D + 1)
-        if own[0] > 0:
-            for i in range(D):
-                shift[i] = <double>job.centres[k * job.centre_step + i] - origin[i]
-                shift[i] += own[1 + i] / own[0]
-                for j in range(i + 1):
-                    out[i * D + j] -= own[0] / entries[0] * shift[i] * shift[j]
+        root = sqrt(own[0] * scale)
+        for i in range(D):
+            gaps[k * D + i] = 0 if not own[0] > 0 else root * (
+                <double>job.centres[k * job.centre_step + i] - origin[i] + own[1 + i] / own[0])
     for i in range(D):
-        cancelled |= (entries[1 + D + triangle(i) + i] / entries[0] / AMPLIFICATION
+        for j in range(i + 1):
+            out[i * D + j] = entries[1 + D + triangle(i) + j] * scale
+        combine_rows(out + i * D, gaps + i, D, gaps, D, K, 0, min(round_up(i + 1, DOUBLES), D))
+        cancelled |= (entries[1 + D + triangle(i) + i] * scale / AMPLIFICATION
                       > out[i * (D + 1)] + (0 if result.floor == NULL else result.floor[i]))
-        for j in range(i):
-            out[j * D + i] = out[i * D + j]
+    mirror_lower(out, D)
     return cancelled
 
 
@@ -83,6 +92,8 @@ cdef bint summarise(const Pass* job, Moments asked, const Result* result,
         if job.kind != MEANS:
             cancelled |= add_covariance(entries, job.kind, D, 1 if step else result.weights[k],
                                         result.floor, shift, result.covariances + k * step)
+    for k in range((K if step else 1) if job.kind == FULL else 0):
+        mirror_lower(result.covariances + k * step, D)
     if job.pooling:
         return unpool(job, job.waves.totals + HEADER + K * n_entries, result, shift)
     return cancelled

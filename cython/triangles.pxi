@@ -1,93 +1,63 @@
 # Cholesky factors, their inverses and their products.
 
-cdef enum:
-    SPAN = 4  # vectors in a register block
-
-
-cdef inline void combine_rows(double* out, const double* weights, index step, const double* rows,
-                              index D, index n_rows, index start, index stop) noexcept nogil:
-    """out[start:stop] -= the sum over p < n_rows of weights[p * step] * rows[p, start:stop]."""
-    cdef vec total[SPAN]
-    cdef index p, b
-    cdef double value
-    while start + SPAN * LANES <= stop:
-        for b in range(SPAN):
-            total[b] = (<vec*>(out + start))[b]
-        for p in range(n_rows):
-            for b in range(SPAN):
-                total[b] -= (<const vec*>(rows + p * D + start))[b] * weights[p * step]
-        for b in range(SPAN):
-            (<vec*>(out + start))[b] = total[b]
-        start += SPAN * LANES
-    while start + LANES <= stop:
-        total[0] = (<vec*>(out + start))[0]
-        for p in range(n_rows):
-            total[0] -= (<const vec*>(rows + p * D + start))[0] * weights[p * step]
-        (<vec*>(out + start))[0] = total[0]
-        start += LANES
-    for b in range(start, stop):
-        value = out[b]
-        for p in range(n_rows):
-            value -= rows[p * D + b] * weights[p * step]
-        out[b] = value
-
-
-cdef inline double inner(const double* left, const double* right, index n) noexcept nogil:
-    cdef vec products = splat(0), others = splat(0)  # two sums wait half as long
-    cdef double total = 0
-    cdef index i
-    for i in range(n // LANES):
-        products, others = others, products + (<const vec*>left)[i] * (<const vec*>right)[i]
-    for i in range(n - n % LANES, n):
-        total += left[i] * right[i]
-    return total + sum_lanes(products + others)
-
 
 cdef bint cholesky(const double* matrix, index D, double* root) noexcept nogil:
     """Write the upper triangular root with root' root = matrix, if it is positive definite."""
-    cdef index i, j
+    cdef index i, j, top = 0, bottom = first_block(D, TIER)
     cdef double* row
     cdef double scale
-    for i in range(D):
-        row = root + i * D
-        memcpy(row, matrix + i * D, D * sizeof(double))
-        combine_rows(row, root + i, D, root, D, i, i - i % LANES, D)
-        memset(row, 0, i * sizeof(double))
-        if not 0 < row[i] < INFINITY:
-            return False
-        scale = 1 / sqrt(row[i])
-        for j in range(i, D):
-            row[j] *= scale
+    while top < D:
+        memcpy(root + top * D, matrix + top * D, (bottom - top) * D * sizeof(double))
+        if top:
+            combine_tier(root + top * D, root + top, D, 1, root, D, top, top - top % LANES, D)
+        for i in range(top, bottom):
+            row = root + i * D
+            combine_rows(row, root + top * D + i, D, root + top * D, D, i - top, i - i % LANES, D)
+            memset(row, 0, i * sizeof(double))
+            if not 0 < row[i] < INFINITY:
+                return False
+            scale = 1 / sqrt(row[i])
+            for j in range(i, D):
+                row[j] *= scale
+        top, bottom = bottom, bottom + TIER
     return True
 
 
-cdef void invert_triangle(double* triangle, index D, double* row) noexcept nogil:
-    """Invert an upper triangular matrix in place, from its last row up."""
-    cdef index i, j, start, stop
+cdef void invert_triangle(double* triangle, index D, double* weights) noexcept nogil:
+    """Invert an upper triangular matrix in place, from the bottom up, in TIER rows of scratch."""
+    cdef index i, j, start, stop, top = D - first_block(D, TIER), bottom = D
     cdef double* out
     cdef double scale
-    for i in range(D - 1, -1, -1):
-        out = triangle + i * D
-        scale = 1 / out[i]
-        for j in range(i + 1, D):
-            row[j], out[j] = out[j] * scale, 0
-        start = i - i % LANES
-        while start < D:  # rows below `stop` are zero in these columns
+    while top >= 0:
+        for i in range(top, bottom):
+            out = triangle + i * D
+            scale = out[i] = 1 / out[i]
+            for j in range(i + 1, D):
+                weights[(i - top) * D + j], out[j] = out[j] * scale, 0
+        start = bottom - bottom % LANES
+        while bottom < D and start < D:  # rows below `stop` are zero in these columns
             stop = min(start + SPAN * LANES, D)
-            combine_rows(out, row + i + 1, 1, out + D, D, stop - i - 1, start, stop)
+            combine_tier(triangle + top * D, weights + bottom, 1, D, triangle + bottom * D, D,
+                         stop - bottom, start, stop)
             start = stop
-        out[i] = scale
+        for i in range(bottom - 2, top - 1, -1):
+            combine_rows(triangle + i * D, weights + (i - top) * D + i + 1, 1,
+                         triangle + (i + 1) * D, D, bottom - i - 1, i - i % LANES, D)
+        top, bottom = top - TIER, top
 
 
-cdef bint find_factors(const Stack* covariances, double* factors, double* row) noexcept nogil:
-    """Write the precision factors, and say whether every covariance has one."""
+cdef bint find_factors(const Stack* covariances, double* factors, double* rows) noexcept nogil:
+    """Write the precision factors, and say whether every covariance has one.
+
+    The scratch is for TIER rows.
+    """
     cdef index i, D = covariances.D, n = covariances.count
     cdef const double* values = covariances.values
     if covariances.matrices:
         for i in range(n):
             if not cholesky(values + i * D * D, D, factors + i * D * D):
                 return False
-            invert_triangle(factors + i * D * D, D, row)
+            invert_triangle(factors + i * D * D, D, rows)
         return True
     for i in range(n * D):
         factors[i] = 1 / sqrt(values[i])
@@ -100,14 +70,15 @@ cdef bint find_factors(const Stack* covariances, double* factors, double* row) n
 cdef struct Factoring:
     Stack covariances
     double* factors
-    double* rows  # scratch: one a matrix
+    double* rows  # scratch for each matrix
     char* failed
 
 
 cdef void factor_matrix(void* address, index k, int thread) noexcept nogil:
     cdef const Factoring* job = <Factoring*>address
     cdef Stack one = Stack(member(&job.covariances, k), 1, job.covariances.D, True)
-    job.failed[k] = not find_factors(&one, job.factors + k * one.D * one.D, job.rows + k * one.D)
+    job.failed[k] = not find_factors(&one, job.factors + k * one.D * one.D,
+                                     job.rows + k * TIER * one.D)
 
 
 def factorise(covariances, int threads):
@@ -123,7 +94,7 @@ def factorise(covariances, int threads):
     if not given.matrices:
         return factors if find_factors(&given, job.factors, NULL) else None
     cdef Arena arena = Arena.__new__(Arena)
-    job.rows = <double*>arena.take(given.count * given.D, sizeof(double))
+    job.rows = <double*>arena.take(given.count * TIER * given.D, sizeof(double))
     job.failed = <char*>arena.take(given.count, 1)
     run_between_passes(factor_matrix, &job, given.count, size * (given.D + 8.0 * LANES), threads)
     for k in range(given.count):
@@ -145,7 +116,7 @@ def invert(triangles):
     cdef Stack out = matrices_of(inverses)
     cdef index k
     cdef Arena arena = Arena.__new__(Arena)
-    cdef double* scratch = <double*>arena.take(out.D, sizeof(double))
+    cdef double* scratch = <double*>arena.take(TIER * out.D, sizeof(double))
     for k in range(out.count):
         invert_triangle(member(&out, k), out.D, scratch)
     return inverses
@@ -153,12 +124,17 @@ def invert(triangles):
 
 cdef void square_one(const double* root, index D, double* out) noexcept nogil:
     """Write R' R, exactly symmetric."""
-    cdef index i, j
+    cdef index i, j, n_tiers = D // TIER
     memset(out, 0, D * D * sizeof(double))
+    for i in range(n_tiers):
+        combine_tier(out + i * TIER * D, root + i * TIER, D, 1, root, D, D, 0,
+                     min(round_up((i + 1) * TIER, LANES), D))
+    for i in range(n_tiers * TIER, D):
+        combine_rows(out + i * D, root + i, D, root, D, D, 0, D)
     for i in range(D):
-        combine_rows(out + i * D, root + i, D, root, D, D, 0, min(round_up(i + 1, LANES), D))
         for j in range(i + 1):
-            out[j * D + i] = out[i * D + j] = 0 - out[i * D + j]
+            out[i * D + j] = 0 - out[i * D + j]
+    mirror_lower(out, D)
 
 
 def squared(roots):

@@ -7,11 +7,15 @@ from libc.string cimport memcpy, memset
 cdef extern from "simd.h" nogil:
     ctypedef double real
     ctypedef double vec
+    ctypedef double wide
     enum:
         LANES
+        DOUBLES
         REGISTERS
         REAL_BYTES
         VEC_BYTES
+    wide wide_zero()
+    double wide_sum(wide a)
     real lane(vec a, int index)
     vec splat(real x)
     vec either(vec a, vec b)
@@ -64,6 +68,11 @@ cdef inline index ceil_div(index n, index step) noexcept nogil:
 
 cdef inline index round_up(index n, index step) noexcept nogil:
     return ceil_div(n, step) * step
+
+
+cdef inline index first_block(index D, index size) noexcept nogil:
+    """Features go in blocks of `size` with the odd ones first, where blocks do least work."""
+    return <size_t>(D - 1) % <size_t>size + 1
 
 
 cdef inline index even_block(index n, const index most) noexcept nogil:
