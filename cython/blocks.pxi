@@ -21,6 +21,17 @@ cdef struct Waves:
     index slice_size, flag_step
     char* begun  # or NULL: for each block, which slices it has added to; the others are unset
 
+cdef double seconds_in_blocks = 0
+cdef index latest_count = 0
+
+
+def block_clock():
+    """For benchmarks: the seconds spent in the blocks of passes with many, and the latest's count.
+
+    The rest of an iteration is its serial part. Without OpenMP the clock stands still.
+    """
+    return seconds_in_blocks, latest_count
+
 
 cdef Blocks cut_blocks(index n_rows, index tile_rows, double operations, int threads,
                        index least=BLOCK_ROWS) noexcept nogil:
@@ -110,11 +121,17 @@ cdef index count_totals(const Waves* waves) noexcept nogil:
 
 cdef int add_blocks(Task task, void* job, const Blocks* blocks, Waves* waves) except -1:
     """Run the task on every block, and add up the blocks' totals."""
+    global seconds_in_blocks, latest_count
+    cdef bint timed = blocks.count > 8
+    cdef double began
+    latest_count = blocks.count
     while waves.first_block < blocks.count:
         waves.n_blocks = min(waves.size, blocks.count - waves.first_block)
         if waves.begun != NULL:
             memset(waves.begun, 0, waves.n_blocks * waves.flag_step)
+        began = omp_get_wtime() if timed else 0
         run_tasks(task, job, waves.first_block, waves.first_block + waves.n_blocks, blocks.threads)
+        seconds_in_blocks += omp_get_wtime() - began if timed else 0
         run_between_passes(add_wave, waves, count_slices(waves),
                            LANES * 0.5 * count_totals(waves), blocks.threads)
         waves.first_block += waves.n_blocks

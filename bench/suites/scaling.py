@@ -1,17 +1,20 @@
 """Two threads beside one, the serial share of an iteration, and the compiled variants."""
 
 import math
-from dataclasses import replace
+import time
+from functools import partial
+from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from ..data import SHAPES, Case, Shape
-from ..engines import OURS, ours, time_iterations
+from ..engines import OURS, Engine, ours, time_iterations
 from ..options import Options
 from ..process import isolated
 from ..report import Report
-from ..table import RATIO, Table, Target, agree, in_ms, ms, percent, times
-from ..timing import Timed, seconds
+from ..table import RATIO, Figure, Table, Target, agree, in_ms, ms, percent, times
+from ..timing import Timed, race, seconds
 
 SMALL_SHAPES = (Shape(150, 4, 3), Shape(5000, 8, 4))
 BRIEF_SHAPES = (Shape(100_000, 2, 3), Shape(100_000, 128, 8, "tied"))  # the worst serial shares
@@ -24,9 +27,9 @@ THREADS_NOTE = (
     "The answers must be the same bits."
 )
 SERIAL_NOTE = (
-    "The part of a one-thread iteration that does not grow with N (the update, the factorisations "
-    "and Python), from a line through the times on a few rows and on all. It leaves out any serial "
-    "work that grows with N, such as adding up the blocks."
+    "All of a one-thread iteration but its blocks of rows, which the kernel clocks: Python, "
+    "setting up the pass, adding up the blocks, the update and the factorisations. The last three "
+    "count even where threads would share them. The blocks are what threads divide among them."
 )
 
 
@@ -39,16 +42,32 @@ def add_threads(table: Table, case: Case, rounds: int) -> None:
     table.add(case.label, cells, Target(RATIO, 1.8 if problem.large else 0.95), check)
 
 
+def outside_blocks(engine: Engine) -> Timed:
+    """The median iteration's serial seconds, and its number of blocks."""
+    from fastgmm._fit import plan  # not before: a child process may be refused its variant
+    from fastgmm._native import kernel
+
+    step, ticks, first = plan.em_step, [], kernel.block_clock()[0]
+
+    def clocked(*arguments: Any) -> Any:
+        ticks.append(time.perf_counter() - kernel.block_clock()[0])
+        return step(*arguments)
+
+    with mock.patch.object(plan, "em_step", clocked):
+        engine.fit(8)
+    last, n_blocks = kernel.block_clock()
+    return Timed(float(np.median(np.diff(ticks[1:]))) if last > first else math.nan, n_blocks)
+
+
 def add_serial_share(table: Table, case: Case, whole: float, rounds: int) -> None:
     problem = case.problem(np.float64)
-    n_rows, n_few = len(problem.X), max(64, 2 * case.n_components)
-    if not problem.large or n_few >= n_rows:
+    if not problem.large:
         return
-    engine = ours(replace(problem, X=problem.X[:n_few]), n_threads=1)._replace(counts=(4, 24))
-    few = time_iterations({OURS: engine}, rounds)[OURS].seconds
-    serial = max(few - n_few * (whole - few) / (n_rows - n_few), 0)
+    job = partial(outside_blocks, ours(problem, n_threads=1))
+    serial, n_blocks = race({OURS: job}, rounds)[OURS]
     cells = {ONE: ms(whole), "serial": ms(serial), "share": percent(serial / whole)}
-    table.add(case.label, cells, Target("share", 2, at_most=True) if n_rows >= 100_000 else None)
+    target = Target("share", 2, at_most=True) if len(problem.X) >= 100_000 else None
+    table.add(case.label, cells | {"blocks": Figure(n_blocks)}, target)
 
 
 def time_variant(cases: list[Case], rounds: int) -> list[Timed] | str:
