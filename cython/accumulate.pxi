@@ -13,7 +13,8 @@ cdef int gather_statistics(const Source* source, const Point* at, const double* 
     cdef bint repeat
     pack_point(&model, at, offsets, hard, arena)
     set_up_pass(&job, source, &model, hard, arena)
-    cdef double* shift = <double*>arena.take((at.K if moments == POOLED else 1) * at.D, sizeof(double))
+    cdef index n_shifts = at.K if moments == POOLED else 1
+    cdef double* shift = <double*>arena.take(n_shifts * at.D, sizeof(double))
     cdef void** mark = arena.newest
     for attempt in range(N_ATTEMPTS):
         arena.free_since(mark)

@@ -203,7 +203,11 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     job.bare = output in (DISTANCES, NEAREST)
     cdef Point at = point_for(source, components)
     extra = None if job.bare else components.offsets
-    pack_point(&model, &at, NULL if extra is None else doubles(extra, at.K), job.bare, arena)
+    outline_point(&model, &at, NULL if extra is None else doubles(extra, at.K), job.bare, arena)
+    cdef bint tied = at.matrices and at.n_factors == 1 and at.D > 2 and not source.has_holes
+    if not (tied and output in (LABEL, RESPONSIBILITIES, CERTAINTY)
+            and score_linearly(&model, &at, arena)):
+        pack_factors(&model, job.bare, arena)
     if source.has_holes:
         pack_precisions(&job.precisions, &model, arena)
     cdef index width = model.K if is_by_component(output) else model.D if output == IMPUTED else 1

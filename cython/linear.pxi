@@ -1,16 +1,21 @@
-# A pass for tied components that never multiplies by the matrix, given the moments of all the rows.
+# Tied components, without ever multiplying a row by the matrix.
 #
-# Less its squared distance from the heaviest mean, a row's scores are linear in it. That distance's
-# average follows from the moments, and so does the covariance within the components. So a row
-# costs KD operations, and not D².
+# Less its squared distance from the heaviest mean, a row's scores are linear in it, and that is all
+# that labels and responsibilities need. Given the moments of all the rows, so does a pass: they
+# yield that distance's average, and the covariance within the components. A row then costs KD
+# operations, and not D².
 
 
-cdef int score_linearly(Model* model, const Point* at, const Whole* whole,
-                        Arena arena) except -1 nogil:
-    """Give each component the slope of its score, and the score at its own mean for an offset."""
+cdef int score_linearly(Model* model, const Point* at, Arena arena) except -1 nogil:
+    """Give each component the slope of its score, and the score at its own mean for an offset.
+
+    Say whether it did: not if they lie so far apart that their differences would lose digits.
+    """
+    model.amplification = amplification_of(model, arena)
+    if not model.amplification < AMPLIFICATION:
+        return False
     cdef index k, j, D = model.D
-    cdef double* white = <double*>arena.take(TIER * D, sizeof(double))
-    cdef double* origin = <double*>arena.take(D, sizeof(double))
+    cdef double* white = <double*>arena.take(D, sizeof(double))
     cdef double* exact = model.offset_errors
     model.factors, model.step = <real*>arena.take(model.K * D, sizeof(real)), D
     for k in range(model.K):
@@ -20,12 +25,21 @@ cdef int score_linearly(Model* model, const Point* at, const Whole* whole,
             model.factors[k * D + j] = <real>(inner(at.factors + j * (D + 1), white + j, D - j)
                                               / LN2)
     round_offsets(model, exact[model.heaviest])
+    model.metric = LINEAR
+    return True
+
+
+cdef int restore_distance(Model* model, const Point* at, const Whole* whole,
+                          Arena arena) except -1 nogil:
+    """Put into `base` the mean of what linear scores leave out."""
+    cdef index j, D = model.D
+    cdef double* white = <double*>arena.take(TIER * D, sizeof(double))
+    cdef double* origin = <double*>arena.take(D, sizeof(double))
     for j in range(D):
         origin[j] = model.means[model.heaviest * D + j]
     model.base += log2_determinant(at, 0, False) - log2_determinant(at, 0, True)
     model.base -= (square_from(at, 0, whole.mean, origin, white)
                    + square_within(at, 0, whole.covariance, white)) / (2 * LN2)
-    model.metric = LINEAR
     return 0
 
 
@@ -36,10 +50,9 @@ cdef int gather_linearly(const Source* source, const Point* at, const double* of
     cdef Model model
     cdef Pass job
     outline_point(&model, at, offsets, False, arena)
-    model.amplification = amplification_of(&model, arena)
-    if not model.amplification < AMPLIFICATION:
+    if not score_linearly(&model, at, arena):
         return False
-    score_linearly(&model, at, whole, arena)
+    restore_distance(&model, at, whole, arena)
     set_up_pass(&job, source, &model, False, arena)
     choose_centres(&job, POOLED, NULL, arena)
     job.pooling = False
