@@ -21,6 +21,8 @@ cdef struct Sums:
     index width, height  # vectors in a row of `matrices`, and rows a component
     const real* centres  # K x width vectors
     vec* lanes  # K x n_entries, or NULL: totals with rows in the lanes
+    bint lanes_shared  # there are only one component's, which go to `entries` after each use
+    double* entries  # K x n_entries: the block's totals
     vec* matrices  # K x height x width, or NULL: sums, then squares or products
     index n_lanes, n_matrices  # their vectors, with room for a last, partial block of components
     double* counts  # K, beside `matrices`
@@ -56,10 +58,10 @@ cdef int allocate_sums(Sums* sums, Moments kind, index K, index D, const real* c
         by_features += 6 + width * (D + max(HEIGHT, LANES)) / 2.0
     sums.break_even = by_rows / by_features
     # Triangles of vectors soon outgrow the caches, however few their operations.
-    cdef bint bulky = kind == FULL and (D > 7 * REAL_BYTES
-                                        or D >= 16 and K * sums.n_entries * VEC_BYTES > 3e6)
+    cdef bint bulky = kind == FULL and D > 7 * REAL_BYTES
     if not (tile.broad or bulky) and (D <= GROUP or sums.break_even < 1):
-        sums.n_lanes = room * sums.n_entries
+        sums.lanes_shared = kind == FULL and K * sums.n_entries * VEC_BYTES > 3e6
+        sums.n_lanes = (1 if sums.lanes_shared else room) * sums.n_entries
         sums.lanes = <vec*>arena.take(sums.n_lanes, sizeof(vec))
         sums.centred = <vec*>arena.take(D * stride, sizeof(vec))
         sums.weighted = <vec*>arena.take(GROUP * stride, sizeof(vec))
@@ -96,6 +98,22 @@ cdef void clear_sums(Sums* sums, Tile* tile) noexcept nogil:
         memset(tile.scores + sums.K * tile.stride, 0, HEIGHT * row)
 
 
+cdef inline void flush_lanes(vec* lanes, index n, double* out) noexcept nogil:
+    cdef vec square[LANES]
+    cdef vec totals
+    cdef index i, start = 0
+    while start + LANES <= n:
+        for i in range(LANES):
+            square[i], lanes[start + i] = lanes[start + i], splat(0)
+        totals = lane_sums(square)
+        for i in range(LANES):
+            out[start + i] += lane(totals, i)
+        start += LANES
+    for i in range(start, n):
+        out[i] += sum_lanes(lanes[i])
+        lanes[i] = splat(0)
+
+
 include "moments_by_rows.pxi"
 include "moments_by_features.pxi"
 include "moments_by_product.pxi"
@@ -122,29 +140,13 @@ cdef void add_moments(Sums* sums, index k, Tile* tile, const vec* ratio, const v
             add_with_features_in_lanes(sums, k, n, tile, ratio, scale)
 
 
-cdef inline void flush_lanes(vec* lanes, index n, double* out) noexcept nogil:
-    cdef vec square[LANES]
-    cdef vec totals
-    cdef index i, start = 0
-    while start + LANES <= n:
-        for i in range(LANES):
-            square[i], lanes[start + i] = lanes[start + i], splat(0)
-        totals = lane_sums(square)
-        for i in range(LANES):
-            out[start + i] += lane(totals, i)
-        start += LANES
-    for i in range(start, n):
-        out[i] += sum_lanes(lanes[i])
-        lanes[i] = splat(0)
-
-
-cdef void flush_sums(Sums* sums, double* entries) noexcept nogil:
+cdef void flush_sums(Sums* sums) noexcept nogil:
     """Move the totals out of the lanes and into float64."""
     cdef index k, i, j, length, D = sums.D
     cdef real* row
     cdef double* out
     for k in range(sums.K):
-        out = entries + k * sums.n_entries
+        out = sums.entries + k * sums.n_entries
         if sums.used[k] & 1:
             flush_lanes(sums.lanes + k * sums.n_entries, sums.n_entries, out)
         if sums.used[k] & 2:

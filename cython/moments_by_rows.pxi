@@ -1,6 +1,10 @@
 # Moments with rows in the lanes.
 
 
+cdef inline vec* lanes_of(const Sums* sums, index k) noexcept nogil:
+    return sums.lanes + (0 if sums.lanes_shared else k * sums.n_entries)
+
+
 cdef inline void add_own_group(
     const index size, const Moments kind, const bint alone, Sums* sums, index k, index start,
     const Tile* tile, const vec* ratio, const vec* scale,
@@ -13,7 +17,7 @@ cdef inline void add_own_group(
     cdef const vec* x = tile.x + start * stride
     cdef vec* centred = sums.centred + start * stride
     cdef vec* weighted = sums.weighted
-    cdef vec* out = sums.lanes + k * sums.n_entries
+    cdef vec* out = lanes_of(sums, k)
     cdef vec first[GROUP]
     cdef vec second[GROUP][GROUP]
     cdef vec d[GROUP]
@@ -57,7 +61,7 @@ cdef inline void add_cross_group(const index size, Sums* sums, index k, index st
     cdef index t, a, b, stride = tile.stride
     cdef const vec* centred = sums.centred + earlier * stride
     cdef const vec* weighted = sums.weighted
-    cdef vec* out = sums.lanes + k * sums.n_entries + 1 + sums.D + earlier
+    cdef vec* out = lanes_of(sums, k) + 1 + sums.D + earlier
     cdef vec products[GROUP][GROUP + 1]
     for a in range(GROUP):
         for b in range(size):
@@ -118,10 +122,13 @@ cdef inline void add_groups_of_kind(const Moments kind, Sums* sums, index k, con
 
 cdef void add_with_rows_in_lanes(Sums* sums, index k, const Tile* tile, const vec* ratio,
                                  const vec* scale) noexcept nogil:
-    sums.used[k] |= 1
     if sums.kind == FULL:
         add_groups_of_kind(FULL, sums, k, tile, ratio, scale)
     elif sums.kind == DIAGONAL:
         add_groups_of_kind(DIAGONAL, sums, k, tile, ratio, scale)
     else:
         add_groups_of_kind(MEANS, sums, k, tile, ratio, scale)
+    if sums.lanes_shared:
+        flush_lanes(sums.lanes, sums.n_entries, sums.entries + k * sums.n_entries)
+    else:
+        sums.used[k] |= 1

@@ -79,6 +79,8 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
         clear_sums(&worker.own, &worker.tile)
         clear_sums(&worker.pooled, &worker.tile)
         worker.has_begun = True
+    worker.own.entries = totals + HEADER
+    worker.pooled.entries = totals + HEADER + job.model.K * worker.own.n_entries
     while start < stop:
         n = min(stop - start, job.stride * LANES)
         if job.source.order != NULL and job.model.metric == TRIANGULAR:
@@ -86,9 +88,9 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
         if load_tile(job.source, start, start + n, &worker.tile):
             accumulate_tile(job, worker, totals)
         start += worker.tile.n_rows
-    flush_sums(&worker.own, totals + HEADER)
+    flush_sums(&worker.own)
     if job.pooling:
-        flush_sums(&worker.pooled, totals + HEADER + job.model.K * worker.own.n_entries)
+        flush_sums(&worker.pooled)
     if job.stand_in != NULL:
         flush_shifts(&worker.holes, job.model, job.stand_in, totals + HEADER)
     elif job.source.has_holes and job.kind != MEANS:

@@ -287,6 +287,13 @@ def test_many_features_and_components_together(family):
     check(*problem(450, 70, 40, family), family)
 
 
+@pytest.mark.parametrize("share", [0, 0.01])
+def test_more_components_than_the_caches_hold_totals_for(share):
+    X, model = problem(900, 20, 450, "full", separation=0.01)
+    model.covariances[:] = model.covariances[0]
+    check_accumulate(oracle.with_holes(X, share), model, "full")
+
+
 @pytest.mark.parametrize(
     ("family", "D"), [("full", 1), ("full", 3), ("full", 18), ("tied", 6), ("diag", 11)]
 )
