@@ -4,6 +4,10 @@
 # of it than its own centre's move plus the largest other move. Each centre keeps the running
 # total of that, its drift, so a row need only remember the drift at which it is due for a look.
 
+cdef enum:
+    MANY_CENTRES = 12  # that repay sketching a row for one look
+    READING = 50  # centres against which a row is screened in the time that reading it takes
+
 cdef struct Looker:
     Tile tile
     index* pending  # rows that are due
@@ -15,6 +19,8 @@ cdef struct Reassigning:
     const Source* source
     const Model* model
     const Screen* screen  # or NULL
+    Sketches sketches  # with no rows, unless the screen's grid is theirs
+    bint first, broad  # the first step makes those; distances are measured by broad tiles
     Blocks blocks
     Looker* lookers  # one a thread
     int* labels  # N; K for a row that has none yet
@@ -51,24 +57,54 @@ cdef void find_two_nearest(index K, Tile* tile) noexcept nogil:
         t += STRIP
 
 
+cdef inline index list_due(const Reassigning* job, index* start, index stop, index* out,
+                           index capacity) noexcept nogil:
+    """List rows that are due from `start` on, and move that past them."""
+    cdef const double* due = job.due
+    cdef const double* drifts = job.drifts
+    cdef const int* labels = job.labels
+    cdef index n = 0, row = start[0]
+    while n < capacity and row < stop:
+        out[n] = row
+        n += not due[row] > drifts[labels[row]]
+        row += 1
+    start[0] = row
+    return n
+
+
+cdef inline void add_gaps(double* out, const real* x, const index step, const double* centre,
+                          double weight, index D) noexcept nogil:
+    cdef index j
+    for j in range(D):
+        out[j] += weight * (x[j * step] - centre[j])
+
+
 cdef inline void move_row(const Reassigning* job, const Tile* tile, index p, index k, double sign,
                           double weight, index block) noexcept nogil:
-    cdef index j, D = job.model.D, step = tile.stride * LANES
+    cdef index D = job.model.D, step = tile.stride * LANES
     cdef const real* x = column(tile, 0) + p
     cdef const double* centre = job.model.given_means + k * D
     cdef double* out = slice_totals(&job.waves, block, k)
     out[0] += sign
     out[1] += sign * weight
-    for j in range(D):
-        out[2 + j] += sign * weight * (x[j * step] - centre[j])
+    if tile.rows == NULL or D < LONG_ROW:
+        add_gaps(out + 2, x, step, centre, sign * weight, D)
+    else:
+        x = <const real*>(tile.rows + p * tile.row_stride)
+        add_gaps(out + 2, x, 1, centre, sign * weight, D)
+
+
+cdef inline void set_bounds(const Reassigning* job, index row, index label, real reach,
+                            real margin) noexcept nogil:
+    job.due[row] = job.drifts[label] + margin
+    if job.movers != NULL:
+        job.movers.reaches[row] = reach - job.movers.travels[label]
 
 
 cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, index row,
                             index label, real reach, real margin, index block) noexcept nogil:
     cdef const Source* source = job.source
-    job.due[row] = job.drifts[label] + margin
-    if job.movers != NULL:
-        job.movers.reaches[row] = reach - job.movers.travels[label]
+    set_bounds(job, row, label, reach, margin)
     if label == job.labels[row]:
         return
     cdef double weight = source.weight_scale
@@ -86,12 +122,18 @@ cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, i
 cdef void measure_rows(const Reassigning* job, const index* rows, index n, Tile* tile,
                        index block) noexcept nogil:
     cdef index p
+    tile.broad = job.broad
     load_rows(job.source, rows, n, tile)
     score_components(job.model, 0, job.model.K, tile)
     find_two_nearest(job.model.K, tile)
     for p in range(n):
         settle_row(job, tile, p, rows[p], <int>(<real*>tile.label)[p], (<real*>tile.top)[p],
                    (<real*>tile.total)[p], block)
+
+
+cdef inline void doubt(Looker* looker, index row) noexcept nogil:
+    looker.doubtful[looker.n_doubtful] = row
+    looker.n_doubtful += 1
 
 
 cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
@@ -101,44 +143,64 @@ cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
     cdef index p, swath, first, before = looker.n_doubtful
     cdef Bounds bounds
     cdef real margin
+    cdef ivec* sketch = looker.sketch
+    tile.broad = False
     load_rows(job.source, rows, n, tile)
     for swath in range(ceil_div(n, SWATH * LANES)):
-        sketch_swath(job.screen, tile.x + swath * SWATH, tile.stride, looker.sketch)
-        screen_swath(True, job.screen, looker.sketch, &bounds)
         first = swath * SWATH * LANES
+        if job.first and rows[0] < job.sketches.n_rows:  # then every row is due
+            sketch = sketch_at(job.screen, &job.sketches, rows[first])
+        sketch_swath(job.screen, tile.x + swath * SWATH, tile.stride, sketch)
+        screen_swath(True, job.screen, sketch, &bounds)
         for p in range(first, min(first + SWATH * LANES, n)):
             margin = (<real*>bounds.margin)[p - first]
             if margin > 0:
                 settle_row(job, tile, p, rows[p], <int>(<real*>bounds.label)[p - first],
                            (<real*>bounds.most)[p - first], margin, block)
             else:
-                looker.doubtful[looker.n_doubtful] = rows[p]
-                looker.n_doubtful += 1
+                doubt(looker, rows[p])
     slice_totals(&job.waves, block, job.model.K)[0] += n - 2 * (looker.n_doubtful - before)
+
+
+cdef void confirm_labels(const Reassigning* job, Looker* looker, index start, index stop,
+                         index block) noexcept nogil:
+    """Where many rows are due, their sketches show that most stay, and those need not be read."""
+    cdef index swath, i, n, p, row, label, vote = 0, K = job.model.K, size = SWATH * LANES
+    cdef Bounds bounds
+    cdef real margin
+    for swath in range(start // size, min(stop, job.sketches.n_rows) // size):
+        row = swath * size
+        n = list_due(job, &row, row + size, looker.pending, size)
+        if n * (K + READING) <= size * K:
+            continue
+        screen_swath(True, job.screen, sketch_at(job.screen, &job.sketches, swath * size), &bounds)
+        for i in range(n):
+            row, p = looker.pending[i], looker.pending[i] - swath * size
+            label, margin = <int>(<real*>bounds.label)[p], (<real*>bounds.margin)[p]
+            if not margin > 0:
+                job.due[row] = INFINITY  # until it is measured
+                doubt(looker, row)
+                vote -= 1
+            elif label == job.labels[row]:
+                set_bounds(job, row, label, (<real*>bounds.most)[p], margin)
+                vote += 1
+    slice_totals(&job.waves, block, K)[0] += vote
 
 
 cdef void reassign_block(void* address, index block, int thread) noexcept nogil:
     cdef const Reassigning* job = <Reassigning*>address
     cdef Looker* looker = job.lookers + thread
     cdef index* pending = looker.pending
-    cdef const double* due = job.due
-    cdef const double* drifts = job.drifts
-    cdef const int* labels = job.labels
     cdef index n, capacity = looker.tile.stride * LANES, row = block * job.blocks.size
     cdef index stop = min(row + job.blocks.size, job.source.n_rows)
-    cdef Movers* movers = job.movers
-    if movers != NULL and movers.count:
-        if not movers.has_sketches:
-            sketch_tiles(job.source, job.screen, row, min(stop, movers.n_sketched), &looker.tile,
-                         movers.sketches)
-        watch_movers(movers, row, stop, labels, drifts, job.due)
+    if job.movers != NULL and job.movers.count:
+        watch_movers(job.movers, &job.sketches, row, stop, job.labels, job.drifts, job.due)
+    if job.sketches.n_rows and not job.first:
+        confirm_labels(job, looker, row, stop, block)
     while row < stop:
-        n = 0
-        while n < capacity and row < stop:
-            pending[n] = row
-            n += not due[row] > drifts[labels[row]]
-            row += 1
-        if n and job.screen != NULL:
+        n = list_due(job, &row, stop, pending, capacity)
+        if n and job.screen != NULL and (job.model.K >= MANY_CENTRES
+                                         or job.first and pending[0] < job.sketches.n_rows):
             screen_rows(job, looker, n, block)
         elif n:
             measure_rows(job, pending, n, &looker.tile, block)
@@ -175,6 +237,8 @@ cdef class Assignments:
     cdef double* due
     cdef double* drifts
     cdef Movers* movers
+    cdef Sketches sketches
+    cdef bint has_begun
     cdef double* sizes  # K x 2: rows and weight
 
     def __cinit__(self, Table table not None, index K, bulk):
@@ -188,9 +252,9 @@ cdef class Assignments:
         for row in range(n_rows):
             self.labels[row] = <int>K
 
-    cdef Screen* prepare(self, Screen* screen, const Model* model, index stride,
-                         Arena arena) except? NULL:
-        """Set up the screen, if the centres are on a grid; and the movers', if on the finer one."""
+    cdef int prepare(self, Reassigning* job, Screen* screen, index stride, Arena arena) except -1:
+        """Set up the screen, if the centres are on a grid; and more, if on the finer one."""
+        cdef const Model* model = job.model
         cdef bint fine = False, placed = False
         cdef index k
         if self.bulk is not None:
@@ -198,15 +262,27 @@ cdef class Assignments:
             allocate_screen(screen, model, origin, arena)
             fine = place_centres(screen, model, radius)
             placed = fine or place_centres(screen, model, 8 * radius)
-        if fine and self.labels[0] == self.K and self.movers == NULL:  # before any row is labelled
-            self.movers = allocate_movers(&self.table.source, screen, stride, self.arena)
+        job.first, self.has_begun = not self.has_begun, True
+        if fine and job.first:
+            self.keep_sketches(screen, stride)
         elif fine and self.movers != NULL and self.movers.count:
             place_movers(self.movers, model, self.bulk, arena)
         elif self.movers != NULL:
             for k in range(self.K):
                 self.drifts[k] += self.movers.excess
             self.movers.count = 0
-        return screen if placed else NULL
+        job.screen, job.movers = screen if placed else NULL, self.movers
+        job.sketches = self.sketches if fine else Sketches(NULL, 0)
+        return 0
+
+    cdef int keep_sketches(self, const Screen* screen, index stride) except -1:
+        cdef const Source* source = &self.table.source
+        cdef bint many = self.K >= 8 * CENTRES_A_MOVER and source.weights == NULL
+        if many or screen.D >= LONG_ROW:
+            allocate_sketches(&self.sketches, source, screen, stride, self.arena)
+        if many and self.sketches.n_rows + stride * LANES > source.n_rows:
+            self.movers = allocate_movers(source, screen, self.arena)
+        return 0
 
     def step(self, centres, int threads):
         """Return each centre's weight, the mean of its rows, and the squared distance moved in all.
@@ -223,7 +299,8 @@ cdef class Assignments:
         cdef index k, j, K = self.K, D = model.D, stride = tile_vectors(job.source, &model, MEANS)
         if model.K != K or model.step or model.metric == TRIANGULAR and D > 1:
             raise ValueError("The centres must be K, and share an axis-aligned metric.")
-        job.screen, job.movers = self.prepare(&screen, &model, stride, arena), self.movers
+        self.prepare(&job, &screen, stride, arena)
+        job.broad = suits_broad(job.source, &model)
         # Most rows are skipped or screened, so it takes more of them to repay a block's totals.
         job.blocks = cut_blocks(job.source.n_rows, stride * LANES,
                                 scoring_cost(&model) / 4 + 2 * LANES * D, threads, 2 * BLOCK_ROWS)
@@ -253,7 +330,6 @@ cdef class Assignments:
             moves[k] = sqrt(moves[k]) * TO_BITS
             largest, second = max(largest, moves[k]), max(second, min(largest, moves[k]))
         if self.movers != NULL:
-            self.movers.has_sketches |= self.movers.count > 0
             largest = second = choose_movers(self.movers, moves, K)
         for k in range(K):
             self.drifts[k] += moves[k] + (second if moves[k] == largest else largest)

@@ -1,7 +1,6 @@
 # Among many centres, a few move far in each of Lloyd's steps, and would use up every row's margin.
 #
-# So they are left out of the drift. Instead every row is screened against those few, from a sketch
-# of the rows that is made once.
+# So they are left out of the drift. Instead each row is screened against those few, from its sketch.
 
 cdef enum:
     CENTRES_A_MOVER = 12
@@ -12,26 +11,15 @@ cdef struct Movers:
     double excess  # what the drifts lack: the largest move, less the largest of the other centres'
     double* travels  # K + 1: the running total of each centre's own moves
     double* reaches  # N: a row's distance from its centre at most, less the centre's travel then
-    ivec* sketches
-    index n_sketched  # rows, in whole tiles
-    bint has_sketches
     Screen screen
 
 
-cdef Movers* allocate_movers(const Source* source, const Screen* screen, index stride,
-                             Arena arena) except? NULL:
-    """Return NULL where watching movers would not pay."""
-    cdef index n_tiles = source.n_rows // (stride * LANES)
-    cdef index size = n_tiles * (stride // SWATH) * sketch_size(screen)
-    if screen.K < 8 * CENTRES_A_MOVER or source.weights != NULL or size * VEC_BYTES > SKETCH_BYTES:
-        return NULL
+cdef Movers* allocate_movers(const Source* source, const Screen* screen, Arena arena) except NULL:
     cdef Movers* movers = <Movers*>arena.zeros(1, sizeof(Movers))
     movers.most = round_up(screen.K // CENTRES_A_MOVER, BUNCH)
     movers.numbers = <index*>arena.take(movers.most + 1, sizeof(index))
     movers.travels = <double*>arena.zeros(screen.K + 1, sizeof(double))
     movers.reaches = <double*>arena.zeros(source.n_rows, sizeof(double))
-    movers.sketches = <ivec*>arena.take(size, sizeof(vec))
-    movers.n_sketched = n_tiles * stride * LANES
     return movers
 
 
@@ -64,18 +52,17 @@ cdef int place_movers(Movers* movers, const Model* model, bulk, Arena arena) exc
     return 0
 
 
-cdef void watch_movers(const Movers* movers, index start, index stop, const int* labels,
-                       const double* drifts, double* due) noexcept nogil:
+cdef void watch_movers(const Movers* movers, const Sketches* sketches, index start, index stop,
+                       const int* labels, const double* drifts, double* due) noexcept nogil:
     """Bring forward the look at each row that a mover has come near to."""
     cdef index p, row = start
     cdef Bounds bounds
     cdef double margin
-    while row < min(stop, movers.n_sketched):
-        screen_swath(False, &movers.screen, sketch_at(&movers.screen, movers.sketches, row),
-                     &bounds)
+    while row < min(stop, sketches.n_rows):
+        screen_swath(False, &movers.screen, sketch_at(&movers.screen, sketches, row), &bounds)
         for p in range(SWATH * LANES):
             margin = (<real*>bounds.least)[p] - movers.reaches[row] - movers.travels[labels[row]]
             due[row] = min(drifts[labels[row]] + margin, due[row])
             row += 1
-    for row in range(max(start, movers.n_sketched), stop):
+    for row in range(max(start, sketches.n_rows), stop):
         due[row] = 0

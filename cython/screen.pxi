@@ -29,6 +29,10 @@ cdef struct Screen:
     int* centres  # whole bunches x n_pairs
     int* biases  # whole bunches: minus half each centre's square
 
+cdef struct Sketches:  # rounded rows that are kept: the first ones, in whole tiles
+    ivec* swaths
+    index n_rows
+
 cdef struct Bounds:
     # On a swath's distances, in the units of a score's root.
     vec label[SWATH]  # of the nearest centre, it seems
@@ -107,20 +111,16 @@ cdef void sketch_swath(const Screen* screen, const vec* x, index stride, ivec* o
                                                  part_as_reals(rounded, part), splat(-INFINITY))
 
 
-cdef inline ivec* sketch_at(const Screen* screen, ivec* sketches, index row) noexcept nogil:
-    return sketches + row // (SWATH * LANES) * sketch_size(screen)
+cdef int allocate_sketches(Sketches* out, const Source* source, const Screen* screen, index stride,
+                           Arena arena) except -1:
+    cdef index each = stride // SWATH * sketch_size(screen)
+    cdef index n_tiles = min(source.n_rows // (stride * LANES), SKETCH_BYTES // (each * VEC_BYTES))
+    out[0] = Sketches(<ivec*>arena.take(n_tiles * each, sizeof(vec)), n_tiles * stride * LANES)
+    return 0
 
 
-cdef void sketch_tiles(const Source* source, const Screen* screen, index start, index stop,
-                       Tile* tile, ivec* sketches) noexcept nogil:
-    """Sketch unweighted rows from start to stop, which are whole tiles."""
-    cdef index swath
-    while start < stop:
-        load_tile(source, start, stop, tile)
-        for swath in range(tile.stride // SWATH):
-            sketch_swath(screen, tile.x + swath * SWATH, tile.stride,
-                         sketch_at(screen, sketches, start + swath * SWATH * LANES))
-        start += tile.n_rows
+cdef inline ivec* sketch_at(const Screen* screen, const Sketches* kept, index row) noexcept nogil:
+    return kept.swaths + row // (SWATH * LANES) * sketch_size(screen)
 
 
 cdef void sum_products(const Screen* screen, index k, const ivec* sketch, ivec* out) noexcept nogil:

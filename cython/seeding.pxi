@@ -13,16 +13,20 @@ cdef struct Seeding:
     # Once there are many seeds, few rows are nearer to a new one. The screen finds those.
     Screen screen
     bint screening
-    ivec* sketches
-    index n_sketched  # rows, in whole tiles; any others are always measured
+    Sketches sketches  # any other rows are always measured
     index* doubtful  # a block of rows for each thread
 
 
 cdef void sketch_block(void* address, index block, int thread) noexcept nogil:
     cdef const Seeding* job = <Seeding*>address
-    sketch_tiles(job.source, &job.screen, block * job.blocks.size,
-                 min((block + 1) * job.blocks.size, job.n_sketched), job.tiles + thread,
-                 job.sketches)
+    cdef Tile* tile = job.tiles + thread
+    cdef index swath, start = block * job.blocks.size
+    while start < min((block + 1) * job.blocks.size, job.sketches.n_rows):
+        load_tile(job.source, start, job.source.n_rows, tile)
+        for swath in range(tile.stride // SWATH):
+            sketch_swath(&job.screen, tile.x + swath * SWATH, tile.stride,
+                         sketch_at(&job.screen, &job.sketches, start + swath * SWATH * LANES))
+        start += tile.n_rows
 
 
 cdef index screen_tile(const Seeding* job, index start, index* doubtful) noexcept nogil:
@@ -32,7 +36,7 @@ cdef index screen_tile(const Seeding* job, index start, index* doubtful) noexcep
     cdef vec total = splat(0), square, reach
     cdef uint64_t bits
     while row < start + job.tile_rows:
-        screen_swath(False, &job.screen, sketch_at(&job.screen, job.sketches, row), &bounds)
+        screen_swath(False, &job.screen, sketch_at(&job.screen, &job.sketches, row), &bounds)
         for t in range(SWATH):
             square, reach = splat(0) - job.closest[row // LANES], bounds.least[t] * bounds.least[t]
             total += if_above(reach, square, square, splat(0))
@@ -86,7 +90,7 @@ cdef void seeding_block(void* address, index block, int thread) noexcept nogil:
     cdef index* doubtful = job.doubtful + thread * job.blocks.size if job.screening else NULL
     cdef index n = 0, start = block * job.blocks.size
     while start < min((block + 1) * job.blocks.size, job.source.n_rows):
-        if job.screening and start < job.n_sketched:
+        if job.screening and start < job.sketches.n_rows:
             n += screen_tile(job, start, doubtful + n)
         else:
             measure_tile(job, start, tile)
@@ -99,10 +103,7 @@ cdef void seeding_block(void* address, index block, int thread) noexcept nogil:
 cdef int sketch_rows(Seeding* job, origin, double radius, Arena arena) except -1:
     allocate_screen(&job.screen, &job.model, origin, arena)
     place_centres(&job.screen, &job.model, radius)
-    cdef index each = job.tiles.stride // SWATH * sketch_size(&job.screen)
-    cdef index n_tiles = min(job.source.n_rows // job.tile_rows, SKETCH_BYTES // (each * VEC_BYTES))
-    job.n_sketched = n_tiles * job.tile_rows
-    job.sketches = <ivec*>arena.take(n_tiles * each, sizeof(vec))
+    allocate_sketches(&job.sketches, job.source, &job.screen, job.tiles.stride, arena)
     job.doubtful = <index*>arena.take(job.blocks.threads * job.blocks.size, sizeof(index))
     return run_blocks(sketch_block, job, &job.blocks)
 

@@ -390,10 +390,13 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
 
 
 cdef void load_rows(const Source* source, const index* rows, index n, Tile* tile) noexcept nogil:
-    """Read n ascending rows, without their weights."""
+    """Read n distinct rows, without their weights."""
     cdef index p
+    cdef bint consecutive = n % (STEP * LANES) == 0 and rows[n - 1] - rows[0] == n - 1
+    for p in range(n if consecutive else 0):
+        consecutive &= rows[p] == rows[0] + p
     tile.n_rows, tile.n_vectors, tile.rows = n, round_up(ceil_div(n, LANES), STEP), NULL
-    if n == tile.n_vectors * LANES and rows[n - 1] - rows[0] == n - 1 and is_native(source):
+    if consecutive and is_native(source):
         plan_fetching(source, rows[0] + n, tile)
         read_consecutive(source, rows[0], tile)
         return

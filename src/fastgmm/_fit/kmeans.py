@@ -58,7 +58,8 @@ def lloyd(
     spreads = (rows.overall(Moments.DIAGONAL).covariances[0] / variances).tolist()
     tolerance = 1e-4 * sum(spreads) / len(spreads)
     centres, state = Components.centres(means, variances), None
-    bulk = _bulk(rows, variances) if len(means) >= 12 and rows.n_features >= 8 else None
+    screened = rows.n_features >= (8 if len(means) >= 12 else 32) and len(means) > 1
+    bulk = _bulk(rows, variances) if screened else None
     for _ in range(max_iter):
         if rows.survey.has_holes:  # distances over some features obey no triangle inequality
             groups = rows.accumulate(centres, Moments.MEANS, hard=True)
