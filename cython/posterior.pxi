@@ -14,6 +14,20 @@ cdef struct Strengths:
     double* remainder  # the sticks' second parameters, or NULL
 
 
+@cython.final
+cdef class Prior:
+    cdef readonly bint stick_breaking  # a Dirichlet process, rather than a Dirichlet distribution
+    cdef readonly double concentration, mean_precision, degrees_of_freedom
+    cdef readonly object mean
+    cdef readonly object covariance  # shared, in the family's compact layout
+
+    def __init__(self, bint stick_breaking, double concentration, mean, double mean_precision,
+                 double degrees_of_freedom, covariance):
+        self.stick_breaking, self.concentration = stick_breaking, concentration
+        self.mean, self.mean_precision = mean, mean_precision
+        self.degrees_of_freedom, self.covariance = degrees_of_freedom, covariance
+
+
 cdef inline void gamma(vec* argument, vec* digamma) noexcept nogil:
     """Replace x by the logarithm of the gamma function, and write that logarithm's slope."""
     cdef vec x = argument[0], product = splat(1), derivative = splat(0), far = splat(STIRLING)
@@ -39,14 +53,14 @@ cdef Strengths strengths_of(array, index K) except *:
     return Strengths(rows, rows + K, rows + 2 * K, remainder)
 
 
-def posterior(prior, statistics, own):
+def posterior(Prior prior not None, double total, shares, row_means, own):
     """Return the strengths and means, and turn `own` into the covariances.
 
     Those begin as the covariances of the components' rows, in the layout of the prior's.
     """
-    cdef Point rows = point_of(statistics.weights, statistics.means, own)
+    cdef Point rows = point_of(shares, row_means, own)
     cdef index k, c, i, j, K = rows.K, D = rows.D, size = rows.factor_size
-    cdef double total = statistics.total, alpha = prior.concentration
+    cdef double alpha = prior.concentration
     cdef double beta = prior.mean_precision, nu = prior.degrees_of_freedom
     cdef const double* prior_mean = doubles(prior.mean, D)
     cdef const double* prior_covariance = doubles(prior.covariance, size)

@@ -13,15 +13,7 @@ from fastgmm._fit.ridge import AutoRidge, Ridge
 from fastgmm._native import algebra
 from fastgmm._statistics import Statistics
 
-
-@dataclass(frozen=True, slots=True)
-class Prior:
-    stick_breaking: bool  # a Dirichlet process, rather than a Dirichlet distribution
-    concentration: float
-    mean: np.ndarray
-    mean_precision: float
-    degrees_of_freedom: float
-    covariance: np.ndarray  # shared, in the family's compact layout
+Prior = algebra.Prior
 
 
 class Posterior(Components):
@@ -66,7 +58,9 @@ class Variational:
     def update(self, statistics: Statistics, last: Components | None) -> Posterior:
         own = self.ridge.add_to(statistics.covariances)
         covariances = self.family.estimate(own, statistics.weights)
-        strengths, means = algebra.posterior(self.prior, statistics, covariances)
+        strengths, means = algebra.posterior(
+            self.prior, statistics.total, statistics.weights, statistics.means, covariances
+        )
         factors = algebra.factorise(covariances, self.threads)
         if factors is None:
             if not isinstance(self.ridge, AutoRidge):

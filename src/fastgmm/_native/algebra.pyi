@@ -26,6 +26,24 @@ class Frame(IntEnum):
     COMMON_AXES = 3
 
 @final
+class Prior:
+    stick_breaking: bool
+    concentration: float
+    mean: ndarray
+    mean_precision: float
+    degrees_of_freedom: float
+    covariance: ndarray
+    def __init__(
+        self,
+        stick_breaking: bool,
+        concentration: float,
+        mean: ndarray,
+        mean_precision: float,
+        degrees_of_freedom: float,
+        covariance: ndarray,
+    ) -> None: ...
+
+@final
 class OutOfReach:
     def __init__(self, target: float, patience: float, tolerance: float, stretch: int) -> None: ...
     def __call__(self, move: Any) -> bool: ...
@@ -73,7 +91,9 @@ def displaced(before: Any, step: ndarray) -> tuple[ndarray, ndarray, ndarray]: .
 def dot(left: ndarray, right: ndarray) -> float: ...
 def quasi_newton(gradient: ndarray, history: list[tuple[ndarray, ndarray, float]]) -> ndarray: ...
 def traces(factors: ndarray, diagonal: ndarray) -> ndarray: ...
-def posterior(prior: Any, statistics: Any, own: ndarray) -> tuple[ndarray, ndarray]: ...
+def posterior(
+    prior: Prior, total: float, shares: ndarray, row_means: ndarray, own: ndarray
+) -> tuple[ndarray, ndarray]: ...
 def expectations(
     strengths: ndarray, means: ndarray, factors: ndarray
 ) -> tuple[ndarray, ndarray, float]: ...
