@@ -87,7 +87,7 @@ cdef inline void move_row(const Reassigning* job, const Tile* tile, index p, ind
     cdef double* out = slice_totals(&job.waves, block, k)
     out[0] += sign
     out[1] += sign * weight
-    if tile.rows == NULL or D < LONG_ROW:
+    if tile.rows == NULL:
         add_gaps(out + 2, x, step, centre, sign * weight, D)
     else:
         x = <const real*>(tile.rows + p * tile.row_stride)
@@ -300,7 +300,7 @@ cdef class Assignments:
         if model.K != K or model.step or model.metric == TRIANGULAR and D > 1:
             raise ValueError("The centres must be K, and share an axis-aligned metric.")
         self.prepare(&job, &screen, stride, arena)
-        job.broad = suits_broad(job.source, &model)
+        job.broad = D >= LONG_ROW and suits_broad(job.source, &model)
         # Most rows are skipped or screened, so it takes more of them to repay a block's totals.
         job.blocks = cut_blocks(job.source.n_rows, stride * LANES,
                                 scoring_cost(&model) / 4 + 2 * LANES * D, threads, 2 * BLOCK_ROWS)

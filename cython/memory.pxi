@@ -57,6 +57,8 @@ cdef class Arena:
         # The padding would hide small overruns from the checked build.
         FORBID(block + 1, start - <char*>(block + 1))
         FORBID(start + count * item_bytes, <char*>block + 72 - start)
+        if SLAB == 0:  # NaN, so that the checked build's tests notice what is read unset
+            memset(start, 0xff, count * item_bytes)
         return start
 
     cdef void* zeros(self, index count, index item_bytes) except NULL nogil:

@@ -1,6 +1,6 @@
 # Among many centres, a few move far in each of Lloyd's steps, and would use up every row's margin.
 #
-# So they are left out of the drift. Instead each row is screened against those few, from its sketch.
+# So they are left out of the drift. Instead each row's sketch is screened against those few.
 
 cdef enum:
     CENTRES_A_MOVER = 12

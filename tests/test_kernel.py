@@ -636,7 +636,18 @@ def test_the_screen_changes_no_seed(rng, lanes, reach, D):
 
 
 @each_kernel
-@pytest.mark.parametrize(("N", "D", "K"), [(50, 1, 1), (3000, 2, 7), (700, 13, 14), (400, 33, 25)])
+@pytest.mark.parametrize(
+    ("N", "D", "K"),
+    [
+        (50, 1, 1),
+        (3000, 2, 7),
+        (700, 13, 14),
+        (400, 33, 25),
+        (500, 19, 2),
+        (500, 15, 3),
+        (900, 70, 4),
+    ],
+)
 @pytest.mark.parametrize("apart", [0, 1e4])
 @pytest.mark.parametrize("reach", [None, 1.0, 2.5, 300])  # no screen, then ever coarser grids
 def test_lloyds_steps_skip_only_rows_that_would_not_move(rng, lanes, N, D, K, apart, reach):
