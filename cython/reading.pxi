@@ -1,0 +1,301 @@
+# From rows of any type and strides into a tile.
+
+from libc.math cimport NAN, ldexp
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
+
+cdef enum:
+    LONG_ROW = 16  # features that repay converting a row by vectors
+
+
+cdef double read_any(const Source* source, const char* address) noexcept nogil:
+    """One element of any type and byte order: slow, for the rare types."""
+    cdef uint64_t bits = 0, probe = 1
+    cdef index i, size = source.item_bytes
+    cdef bint little_endian = (<char*>&probe)[0] != source.swapped
+    cdef uint32_t narrow_bits
+    cdef float narrow
+    cdef double value
+    cdef long double extended = 0
+    if size > 8:
+        for i in range(min(size, <index>sizeof(extended))):
+            (<char*>&extended)[i] = address[size - 1 - i if source.swapped else i]
+        return <double>extended
+    for i in range(size):
+        bits = bits << 8 | <uint8_t>address[size - 1 - i if little_endian else i]
+    if source.kind == b"i":
+        return <int64_t>(bits << (64 - 8 * size)) >> (64 - 8 * size)
+    if source.kind != b"f":
+        return bits
+    if size == 8:
+        memcpy(&value, &bits, 8)
+        return value
+    if size == 4:
+        narrow_bits = <uint32_t>bits
+        memcpy(&narrow, &narrow_bits, 4)
+        return narrow
+    cdef int exponent = bits >> 10 & 31, fraction = bits & 1023
+    if exponent == 31:
+        value = NAN if fraction else INFINITY
+    else:
+        value = ldexp(fraction + 1024, exponent - 25) if exponent else ldexp(fraction, -24)
+    return -value if bits >> 15 else value
+
+
+ctypedef fused common_type:
+    uint8_t
+    uint16_t
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    float
+    double
+
+
+cdef void convert_rows(const common_type* data, const Source* source, Tile* tile) noexcept nogil:
+    """Long rows are converted a vector at a time, and transposed afterwards."""
+    cdef index j, p, t, D = source.n_features, width = ceil_div(D, LANES), stride = tile.stride
+    cdef const common_type* row
+    cdef real* out
+    for p in range(tile.n_vectors * LANES):
+        row = <const common_type*>(<const char*>data + tile.offsets[p])
+        out = <real*>(tile.copy + p * width)
+        tile.copy[(p + 1) * width - 1] = splat(0)
+        for j in range(D):
+            out[j] = <real>row[j]
+    if not source.has_holes:
+        tile.rows, tile.row_stride = <const char*>tile.copy, width * VEC_BYTES
+    for t in range(0 if tile.broad else tile.n_vectors):
+        for j in range(width):
+            transpose(tile.copy + t * LANES * width + j, width * VEC_BYTES,
+                      tile.x + j * LANES * stride + t, stride * VEC_BYTES)
+
+
+cdef void read_rows(const common_type* data, const Source* source, Tile* tile,
+                    bint consecutive) noexcept nogil:
+    cdef index j, p, n = tile.n_vectors * LANES
+    cdef const index* offsets = tile.offsets
+    cdef const char* first
+    cdef real* out
+    if source.column_stride == sizeof(common_type) and source.n_features >= LONG_ROW and LANES > 1:
+        convert_rows(data, source, tile)
+        return
+    for j in range(source.n_features):
+        first, out = <const char*>data + j * source.column_stride, column(tile, j)
+        if consecutive and source.row_stride == sizeof(common_type):
+            first += offsets[0]
+            for p in range(n):
+                out[p] = <real>(<const common_type*>first)[p]
+        else:
+            for p in range(n):
+                out[p] = <real>(<const common_type*>(first + offsets[p]))[0]
+
+
+cdef inline bint is_native(const Source* source) noexcept nogil:
+    return source.kind == b"f" and source.item_bytes == sizeof(real) and not source.swapped
+
+
+cdef void transpose_rows(const Source* source, Tile* tile) noexcept nogil:
+    cdef index t, j, p, square, D = source.n_features, stride = tile.stride
+    cdef const index* offsets = tile.offsets
+    cdef const char* data = source.data
+    cdef vec* x = tile.x
+    for t in range(tile.n_vectors):
+        for p in range((t + 2) * LANES, min(t + 3, tile.n_vectors) * LANES):
+            fetch_run(data + offsets[p], D * sizeof(real) + 64)
+        for square in range(ceil_div(D, LANES)):
+            j = min(square * LANES, D - LANES)
+            transpose_at(data + j * sizeof(real), offsets + t * LANES, x + j * stride + t,
+                         stride * VEC_BYTES)
+
+
+cdef void gather_rows(const Source* source, Tile* tile) noexcept nogil:
+    cdef index t, j, p, D = source.n_features, stride = tile.stride, across = source.column_stride
+    cdef index offsets[LANES]
+    cdef const char* data = source.data
+    cdef vec* x = tile.x
+    for t in range(tile.n_vectors):
+        for p in range(LANES):
+            offsets[p] = tile.offsets[t * LANES + p]
+        for j in range(D):
+            x[j * stride + t] = gather_at(data + j * across, offsets)
+
+
+cdef void read_at_offsets(const Source* source, Tile* tile, bint consecutive) noexcept nogil:
+    cdef index j, p, size = 0 if source.swapped else source.item_bytes
+    cdef bint floating = source.kind == b"f", signed = source.kind == b"i"
+    if is_native(source) and source.n_features < LANES:
+        gather_rows(source, tile)
+    elif (is_native(source) and source.column_stride == sizeof(real)
+          and not (tile.broad and source.n_features >= LONG_ROW)):
+        transpose_rows(source, tile)
+    elif floating and size == 8:
+        read_rows(<const double*>source.data, source, tile, consecutive)
+    elif floating and size == 4:
+        read_rows(<const float*>source.data, source, tile, consecutive)
+    elif signed and size == 8:
+        read_rows(<const int64_t*>source.data, source, tile, consecutive)
+    elif signed and size == 4:
+        read_rows(<const int32_t*>source.data, source, tile, consecutive)
+    elif signed and size == 2:
+        read_rows(<const int16_t*>source.data, source, tile, consecutive)
+    elif signed and size == 1:
+        read_rows(<const int8_t*>source.data, source, tile, consecutive)
+    elif not floating and size == 2:
+        read_rows(<const uint16_t*>source.data, source, tile, consecutive)
+    elif size == 1:
+        read_rows(<const uint8_t*>source.data, source, tile, consecutive)
+    else:
+        for j in range(source.n_features):
+            for p in range(tile.n_vectors * LANES):
+                column(tile, j)[p] = <real>read_any(
+                    source, source.data + j * source.column_stride + tile.offsets[p])
+
+
+cdef inline void read_packed(const index D, const real* rows, Tile* tile) noexcept nogil:
+    """With D a constant, the compiler transposes by shuffles."""
+    cdef index p, j, step = tile.stride * LANES
+    cdef real* out = column(tile, 0)
+    for p in range(tile.n_vectors * LANES):
+        for j in range(D):
+            out[j * step + p] = rows[p * D + j]
+
+
+cdef void read_columns_as_rows(const Source* source, const char* first, Tile* tile) noexcept nogil:
+    cdef index j, p, t, outer, inner, D = source.n_features, n = tile.n_vectors
+    cdef index across = source.column_stride, width = ceil_div(D, LANES), step = width * VEC_BYTES
+    cdef bint by_rows = across % 1024 != 0  # or the columns would evict one another from the cache
+    cdef char* out = <char*>tile.copy
+    for p in range(n * LANES if D % LANES else 0):  # left unset, padding may hold slow denormals
+        (<vec*>(out + (p + 1) * step))[-1] = splat(0)
+    for outer in range(n if by_rows else width):
+        for inner in range(width if by_rows else n):
+            t = outer if by_rows else inner
+            j = min((inner if by_rows else outer) * LANES, D - LANES)
+            transpose(first + j * across + t * VEC_BYTES, across,
+                      out + t * LANES * step + j * sizeof(real), step)
+    tile.rows, tile.row_stride = out, step
+
+
+cdef void read_consecutive(const Source* source, index start, Tile* tile) noexcept nogil:
+    cdef index j, t, square, D = source.n_features, n = tile.n_vectors, stride = tile.stride
+    cdef index n_gathered, down = source.row_stride, across = source.column_stride
+    cdef const char* first = source.data + start * down
+    cdef vec* x = tile.x
+    if down == sizeof(real) and tile.broad:
+        read_columns_as_rows(source, first, tile)
+    elif down == sizeof(real):
+        for j in range(D):
+            for t in range(n):
+                x[j * stride + t] = (<const vec*>(first + j * across))[t]
+    elif down == 2 * sizeof(real) and across == sizeof(real) and D == 2:
+        read_packed(2, <const real*>first, tile)
+    elif down == 3 * sizeof(real) and across == sizeof(real) and D == 3:
+        read_packed(3, <const real*>first, tile)
+    elif across == sizeof(real) and (D >= LANES or 3 * D > LANES and down >= D * across
+                                     and start + n * LANES + 3 <= source.n_rows):
+        if down >= D * across and start + n * LANES < source.n_rows - 2 and not source.has_holes:
+            tile.rows, tile.row_stride = first, down
+            if tile.broad:
+                return
+        # The last square overlaps the one before or, in a short row, reaches into the next rows.
+        n_gathered = D % LANES if D > LANES and D % LANES <= LANES // 4 else 0
+        for t in range(n):
+            fetch_run(first + (t * LANES * down + 4096), D * VEC_BYTES)
+            for square in range(ceil_div(D - n_gathered, LANES)):
+                j = max(0, min(square * LANES, D - LANES))
+                transpose(first + t * LANES * down + j * across, down, x + j * stride + t,
+                          stride * VEC_BYTES)
+            for j in range(D - n_gathered, D):
+                x[j * stride + t] = gather(first + t * LANES * down + j * across, down)
+    else:
+        for t in range(n):
+            for j in range(D):
+                x[j * stride + t] = gather(first + t * LANES * down + j * across, down)
+
+
+cdef void plan_fetching(const Source* source, index start, Tile* tile) noexcept nogil:
+    """Of the tile that begins at row `start`."""
+    cdef index n = tile.n_vectors * LANES, D = source.n_features, size = source.item_bytes
+    cdef index down = source.row_stride, across = source.column_stride
+    cdef const char* first = source.data + start * down
+    tile.ahead, tile.runs.quota = <const char*>tile.copy, 0
+    if source.order != NULL:
+        return
+    if down == size and D > 1:  # a run's first line ends the run before it
+        plan_runs(&tile.runs, first + 63, across, n * size, D)
+    elif across == size and down >= D * size + 128:
+        plan_runs(&tile.runs, first, down, D * size + 63, n)
+    else:
+        tile.ahead = first
+
+
+cdef inline index row_number(const uint16_t* order, index start, index p) noexcept nogil:
+    """Of a tile's row p. With an order, a tile lies within one window."""
+    return start + p if order == NULL else start - start % WINDOW + order[start + p]
+
+
+cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) noexcept nogil:
+    """Read as many rows from start to stop as fit, and say whether any has weight.
+
+    A live row stands in for the padding and for weightless rows, so their values never matter.
+    """
+    cdef index* offsets = tile.offsets
+    cdef index p, t, live = 0, step = source.row_stride, n = min(stop - start, tile.stride * LANES)
+    cdef real* weight = <real*>tile.weight
+    cdef double scale = source.weight_scale
+    cdef const double* weights = source.weights
+    cdef const uint16_t* order = source.order
+    if order != NULL:
+        n = min(n, WINDOW - start % WINDOW)
+    tile.n_rows = n
+    tile.rows = NULL
+    tile.n_vectors = round_up(ceil_div(n, LANES), STEP)
+    plan_fetching(source, start + n, tile)
+    cdef index padded = tile.n_vectors * LANES, n_weightless = padded - n
+
+    if weights == NULL:
+        for t in range(tile.n_vectors):
+            tile.weight[t] = splat(<real>scale)
+    else:
+        for p in range(n):
+            weight[p] = <real>(weights[row_number(order, start, p)] * scale)
+        for p in range(n):
+            n_weightless += weight[p] == 0
+        if n_weightless == padded:
+            return False
+    for p in range(n, padded):
+        weight[p] = 0
+    tile.weighted = weights != NULL or n < padded or scale != 1
+
+    if is_native(source) and order == NULL and n_weightless == 0:
+        read_consecutive(source, start, tile)
+        return True
+    for p in range(n):
+        offsets[p] = row_number(order, start, p) * step
+    for p in range(n, padded):
+        offsets[p] = offsets[0]
+    if n_weightless:
+        while weight[live] == 0:
+            live += 1
+        live = offsets[live]
+        for p in range(padded):  # without a branch, which scattered zeros would defeat
+            offsets[p] += (weight[p] == 0) * (live - offsets[p])
+    read_at_offsets(source, tile, order == NULL and n_weightless == 0)
+    return True
+
+
+cdef void load_rows(const Source* source, const index* rows, index n, Tile* tile) noexcept nogil:
+    """Read n distinct rows, without their weights."""
+    cdef index p
+    cdef bint consecutive = n % (STEP * LANES) == 0 and rows[n - 1] - rows[0] == n - 1
+    for p in range(n if consecutive else 0):
+        consecutive &= rows[p] == rows[0] + p
+    tile.n_rows, tile.n_vectors, tile.rows = n, round_up(ceil_div(n, LANES), STEP), NULL
+    if consecutive and is_native(source):
+        plan_fetching(source, rows[0] + n, tile)
+        read_consecutive(source, rows[0], tile)
+        return
+    for p in range(tile.n_vectors * LANES):
+        tile.offsets[p] = rows[min(p, n - 1)] * source.row_stride
+    read_at_offsets(source, tile, False)
