@@ -98,3 +98,12 @@ def test_a_warm_start_survives_a_change_of_units(rng):
     X = rng.normal(size=(600, 4)) + 14 * np.eye(4)[np.arange(600) % 3]
     model = BayesianGaussianMixture(n_components=3, warm_start=True, random_state=0).fit(X)
     assert_allclose(model.fit(X * 1e-19).mixture_.mean, X.mean(axis=0) * 1e-19, rtol=1e-6)
+
+
+def test_weights_that_overflow_the_bound_are_refused_and_the_last_fit_stays():
+    rows = oracle.blobs(1000, 2, 3)
+    model = BayesianGaussianMixture(n_components=2, random_state=0).fit(rows, sample_weight=1e300)
+    bound = model.lower_bound_
+    with pytest.raises(ValueError, match="Scale down sample_weight"):
+        model.fit(rows, sample_weight=1e305)
+    assert model.lower_bound_ == bound > -np.inf

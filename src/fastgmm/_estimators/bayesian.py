@@ -144,6 +144,11 @@ class BayesianGaussianMixture(MixtureEstimator, _Base):
         rule = Variational(family, ridge, prior, rows.threads)
         plan = Plan(rows, rule, partial(SmallGain, self.tol), self.max_iter)
         best = self._best_run(plan, self._starts(rows, rule))
+        if not np.isfinite(best.run.objectives).all():
+            raise ValueError(
+                "The lower bound, a total over all the rows, is beyond float64's range. Scale "
+                f"down sample_weight, which sums to {rows.survey.total_weight:.3g}, or the priors."
+            )
 
         posterior = best.run.components
         assert isinstance(posterior, Posterior)
