@@ -15,6 +15,7 @@ from sklearn.mixture import GaussianMixture as Reference
 
 from fastgmm import GaussianMixture, Mixture
 from fastgmm._fit.starts import moves
+from fastgmm._statistics import Parts
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 may_collapse = pytest.mark.filterwarnings("ignore:.*collapsed onto too few rows")
@@ -357,7 +358,7 @@ def test_many_clusters_along_one_feature_beside_large_noise(kind, n_noise, apart
 
 def test_two_components_that_share_two_clusters_are_cut_between_them():
     means = np.array([[78.0, -0.8], [78, 0.8], *([12 * k, 0] for k in range(6))])
-    parts = moves.Parts(np.full(8, 1 / 8), means, np.array([[37, 0.36]] * 2 + [[1.0, 1]] * 6))
+    parts = Parts(np.full(8, 1 / 8), means, np.array([[37, 0.36]] * 2 + [[1.0, 1]] * 6))
     again = moves.split_anew(parts, [(0.0, 0, 1)], margin=1)
     assert_allclose(again.means, [[82.9, 0], [73.1, 0], *means[2:]], atol=0.1)
     assert moves.split_anew(parts, [(5.0, 0, 1)], margin=1) is None

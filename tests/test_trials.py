@@ -16,6 +16,7 @@ from fastgmm._fit.ridge import Ridge
 from fastgmm._fit.selection import seeds
 from fastgmm._fit.starts import moves
 from fastgmm._native import algebra
+from fastgmm._statistics import Parts, merged
 
 LAYOUTS = ("full", "tied", "diag", "spherical")
 
@@ -89,9 +90,9 @@ def test_a_trial_that_collapses_fails_alone():
 @pytest.mark.parametrize("D", [1, 4, 20])
 def test_two_halves_merge_into_the_whole(layout, D):
     start = start_in(layout, clusters(9, D))
-    whole = moves.Parts(start.weights, start.means, start.covariances)
+    whole = Parts(start.weights, start.means, start.covariances)
     halves = moves.halves(whole)
-    for again, before in zip(moves.merged(halves(slice(3)), halves(slice(3, 6))), whole):
+    for again, before in zip(merged(halves(slice(3)), halves(slice(3, 6))), whole):
         assert_allclose(again, before, atol=1e-12)
     assert (halves.means[:3] != halves.means[3:]).any(axis=1).all()
     assert algebra.factorise(halves.covariances, 1) is not None
@@ -99,7 +100,7 @@ def test_two_halves_merge_into_the_whole(layout, D):
 
 def test_a_component_is_cut_where_it_is_widest_for_its_kind():
     variances = np.array([[100.0, 1], [100, 1], [100, 9]])
-    halves = moves.halves(moves.Parts(np.full(3, 1 / 3), np.zeros((3, 2)), variances))
+    halves = moves.halves(Parts(np.full(3, 1 / 3), np.zeros((3, 2)), variances))
     assert_allclose(halves.means[[2, 5]], [[0, 2.4], [0, -2.4]])
 
 

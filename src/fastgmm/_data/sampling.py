@@ -80,7 +80,8 @@ def thinned(rows: Rows, size: int) -> Selection:
 def _distinct(drawn: Selection) -> tuple[Selection, np.ndarray]:
     """Each row once, and how often it was drawn."""
     _, firsts, counts = np.unique(drawn.numbers, return_index=True, return_counts=True)
-    return drawn(firsts), counts
+    in_order = len(firsts) == len(drawn.numbers) and (np.diff(firsts) > 0).all()
+    return drawn if in_order else drawn(firsts), counts
 
 
 def _at_places(chunk: ArrayRows, places: np.ndarray) -> Selection:

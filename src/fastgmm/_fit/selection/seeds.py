@@ -13,6 +13,7 @@ from fastgmm._fit.ridge import ridge_for
 from fastgmm._fit.starts import moves
 from fastgmm._native import algebra
 from fastgmm._native.codes import Moments
+from fastgmm._statistics import Parts
 
 N_LEAVES = 320  # of a tree, whose cost is their square
 
@@ -106,7 +107,7 @@ def splits(components: Components) -> list[Components]:
     (K, D), own = components.means.shape, components.covariances
     if own.shape[:2] != (K, D):
         own = np.zeros((K, D, *own.shape[2:])) + own
-    whole = moves.Parts(components.weights, components.means, own)
+    whole = Parts(components.weights, components.means, own)
     weights, means, own = map(np.concatenate, zip(whole, moves.halves(whole)))
     pieces = Components.of(weights, means, own)
     order = (-components.weights).argsort(kind="stable").tolist()

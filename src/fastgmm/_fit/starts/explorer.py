@@ -18,9 +18,9 @@ from fastgmm._fit.likelihood import MaximumLikelihood
 from fastgmm._fit.loop import Move, Run, em_step, iterate
 from fastgmm._fit.problem import Problem
 from fastgmm._fit.starts import moves
-from fastgmm._fit.starts.moves import Parts
 from fastgmm._fit.stopping import SmallGain, never
 from fastgmm._native.codes import Moments, Output
+from fastgmm._statistics import Parts, merged
 
 N_ROUNDS = 12  # of split and merge
 CHEAP = 2e7  # multiply-adds in a pass that is not worth economising on
@@ -169,7 +169,7 @@ class Explorer:
             own = em_step(self.sample, self.unconstrained, own).after
         parts, K = Parts(own.weights, own.means, own.covariances), len(own.weights)
         into, freed = moves.neighbours(own)
-        joined = moves.merged(parts(into), parts(freed))
+        joined = merged(parts(into), parts(freed))
         worth = self._worth(Parts(*map(np.concatenate, zip(parts, joined))))
         costs = worth[into] + worth[freed] - worth[K:]
         # A thin component has nothing to hand over, so its neighbour stays free to split.
@@ -178,7 +178,7 @@ class Explorer:
         cheapest = np.argsort(costs.round(3), kind="stable")
         order = [p for p in cheapest if best.thin[freed[p]] or not only_thin]
         children = self._children(own, parts)
-        joined = moves.merged(children(slice(K)), children(slice(K, None)))
+        joined = merged(children(slice(K)), children(slice(K, None)))
         worth = self._worth(Parts(*map(np.concatenate, zip(children, joined)))).reshape(3, K)
         gains = np.where(best.thin, -np.inf, worth[0] + worth[1] - worth[2])
         merges = [(costs[p], int(into[p]), int(freed[p])) for p in order]

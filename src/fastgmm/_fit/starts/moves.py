@@ -1,7 +1,5 @@
 """Split and merge moves (Ueda and others, 2000), priced without a pass for each."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import digamma, xlogy
 
@@ -10,34 +8,12 @@ from fastgmm._components import Components
 from fastgmm._data import ArrayRows
 from fastgmm._native import algebra
 from fastgmm._native.codes import Output
-
-
-class Parts(NamedTuple):
-    """Components that each have a covariance of their own."""
-
-    weights: np.ndarray
-    means: np.ndarray
-    covariances: np.ndarray
-
-    def __call__(self, which: np.ndarray | slice) -> "Parts":
-        return Parts(self.weights[which], self.means[which], self.covariances[which])
+from fastgmm._statistics import Parts, merged
 
 
 def halves(parts: Parts) -> Parts:
     """Split each along the direction in which it is widest for its kind: part k gives k, K + k."""
     return Parts(*algebra.halves(*parts))
-
-
-def merged(first: Parts, second: Parts) -> Parts:
-    weights = first.weights + second.weights
-    share = second.weights / np.maximum(weights, 1e-300)
-    gaps = second.means - first.means
-    covariances = (
-        layout.scaled(first.covariances, 1 - share)
-        + layout.scaled(second.covariances, share)
-        + layout.outer(gaps, share * (1 - share), first.covariances, weights)
-    )
-    return Parts(weights, first.means + share[:, None] * gaps, covariances)
 
 
 def optimism(counts: np.ndarray, n_features: int) -> np.ndarray:
