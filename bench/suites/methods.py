@@ -21,6 +21,7 @@ from .iteration import REACHABLE_SHARE, SHARE
 
 SIZES = ((100_000, 3, 5), (30_000, 16, 16), (2000, 10, 3), (10_000, 128, 5))
 SHAPES = [Shape(*size, kind) for size in SIZES for kind in COVARIANCE_TYPES]
+SHAPES += [Shape(5000, 300, 3), Shape(10_000, 300, 20, "diag")]  # the hardest that we know
 METHODS = ("predict", "predict_proba", "score_samples")
 TARGET, MEAN_TARGET = 8, 15
 NOTE = (

@@ -56,29 +56,31 @@ class ArrayRows(Rows):
         self.X, self.weights, self.n_threads, self.names = X, weights, n_threads, names
         self.n_features = X.shape[1]
         self.single = X.dtype.char == "f"
-        self.may_have_holes = X.dtype.kind == "f"
+        self.may_have_empty_rows = X.dtype.kind == "f"
         self.first, self.weight_before = 0, 0.0
         self._wholes: dict[tuple[Moments, bool], Statistics | None] = {}
 
     def _survey(self) -> Survey:
         module = kernel32 if self.single and self.weights is None else kernel
         table = module.Table(self.X, self.weights, 1.0, None, False)
-        low, high, self.may_have_holes = module.survey(table, self.threads)
-        n_live, total, partial = 0, 0.0, False
-        if self.weights is None and not self.may_have_holes:
+        low, high, has_holes = module.survey(table, self.threads)
+        n_live, total, partial, self.may_have_empty_rows = 0, 0.0, False, has_holes
+        if self.weights is None and not has_holes:
             n_live = total = len(self.X)
         else:
             for chunk in self._chunks():
                 weights = chunk.live_weights()
                 n_live += len(chunk.X) if weights is None else int(np.count_nonzero(weights))
                 total += len(chunk.X) if weights is None else float(weights.sum())
-                if self.may_have_holes and not partial:
+                if has_holes and not partial:
                     partial = kernel.survey(kernel.Table(chunk.X, weights, 1.0, None, False), 1)[2]
-        return Survey(len(self.X), n_live, float(total), low, high, self.may_have_holes, partial)
+        survey = Survey(len(self.X), n_live, float(total), low, high, has_holes, partial)
+        self.may_have_empty_rows = survey.may_have_empty_rows
+        return survey
 
     def live_weights(self) -> np.ndarray | None:
         """The weights, with zero for rows with nothing observed; None if all are one."""
-        empty = empty_rows(self.X) if self.may_have_holes else ()
+        empty = empty_rows(self.X) if self.may_have_empty_rows else ()
         if len(empty) == 0:
             return self.weights
         weights = np.ones(len(self.X)) if self.weights is None else self.weights.copy()
@@ -90,7 +92,7 @@ class ArrayRows(Rows):
             part = slice(start, start + CHUNK_ROWS)
             weights = None if self.weights is None else self.weights[part]
             chunk = ArrayRows(self.X[part], weights, self.threads)
-            chunk.first, chunk.may_have_holes = self.first + start, self.may_have_holes
+            chunk.first, chunk.may_have_empty_rows = self.first + start, self.may_have_empty_rows
             yield chunk
 
     def _placed_chunks(self) -> Iterator["ArrayRows"]:

@@ -188,7 +188,7 @@ def _survey(*blocks: Any) -> list[Survey]:
 
 def _placed(survey: Survey, first: int, weight_before: float, *blocks: Any) -> ArrayRows:
     rows = _rows(*blocks)
-    rows.survey, rows.may_have_holes = survey, survey.has_holes
+    rows.survey, rows.may_have_empty_rows = survey, survey.may_have_empty_rows
     rows.first, rows.weight_before = first, weight_before
     return rows
 

@@ -85,7 +85,8 @@ def _distinct(drawn: Selection) -> tuple[Selection, np.ndarray]:
 
 
 def _at_places(chunk: ArrayRows, places: np.ndarray) -> Selection:
-    return _select(chunk, np.intersect1d(places - chunk.first, _live(chunk)))
+    live = _live(chunk)
+    return _select(chunk, live[np.isin(live, places - chunk.first)])
 
 
 def in_memory(rows: Rows, size: int) -> ArrayRows:

@@ -32,6 +32,10 @@ class Survey:
             self.has_partial_rows or other.has_partial_rows,
         )
 
+    @property
+    def may_have_empty_rows(self) -> bool:
+        return self.has_holes and self.n_live < self.n_rows
+
     @cached_property
     def evidence(self) -> float:
         """How many observations the rows stand for, even if their weights were made to sum to 1."""
