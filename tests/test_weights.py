@@ -92,3 +92,20 @@ def test_any_number_of_threads_gives_the_same_fit(cls, kind, dtype):
     assert_same_fit(three, one, 0)
     assert three.score(rows) == one.score(rows)
     assert_array_equal(rows, before)
+
+
+@pytest.mark.filterwarnings("ignore:.*collapsed onto too few rows")
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(("n_rows", "noise"), [(100, 0), (100, 1e-5), (20_000, 1)])
+def test_infinity_in_a_row_without_weight_never_matters(rng, dtype, n_rows, noise):
+    rows = np.repeat([[0.0, 1], [3, 2]], n_rows // 2, axis=0) + noise * rng.normal(size=(n_rows, 2))
+    rows, counts = rows.astype(dtype), np.arange(n_rows) > 0
+    spoilt = np.where(counts[:, None], rows, np.inf)
+    clean, model = (
+        GaussianMixture(3, random_state=0).fit(data, sample_weight=counts)
+        for data in (rows, spoilt)
+    )
+    assert_allclose(model.means_, clean.means_, rtol=0)
+    assert model.icl(spoilt, counts) == clean.icl(rows, counts)
+    with pytest.raises(ValueError, match="infinity"):
+        model.score(spoilt, sample_weight=np.ones(n_rows))

@@ -209,6 +209,16 @@ class ArrayRows(Rows):
                 raise ValueError(refusal)
         return _as_single(out) if single else out
 
+    def evaluate_live(self, components: Components, output: Output, single: bool = False) -> Any:
+        """The same, for rows of which those without weight may hold anything."""
+        try:
+            return self.evaluate(components, output, single)
+        except ValueError:
+            if self.weights is None:
+                raise
+        X = np.where(self.weights[:, None] > 0, self.X, 0)
+        return ArrayRows(X, None, self.threads).evaluate(components, output, single)
+
     def evaluate_lone(self, components: Components, output: Output, single: bool) -> Any:
         if len(self.X) > LONE_ROWS or components.means.size + components.factors.size < LARGE_MODEL:
             return None

@@ -130,7 +130,7 @@ def _weighted_sum(
     chunk: "ArrayRows", components: Components, output: Output, single: bool
 ) -> float:
     weights = chunk.live_weights()
-    values = chunk.evaluate(components, output, single)
+    values = chunk.evaluate_live(components, output, single)
     if weights is None:
         return float(np.add.reduce(values, None, np.float64))
     return float((np.where(weights > 0, values, 0) * weights).sum())

@@ -139,7 +139,8 @@ def _best_of_both(n: int, first: _Ranked, second: _Ranked) -> _Ranked:
 
 
 def _farthest(chunk: ArrayRows, centres: Components, n: int) -> _Ranked:
-    distances = chunk.evaluate(centres, Output.NEAREST, single=True).astype(np.float64, copy=False)
+    distances = chunk.evaluate_live(centres, Output.NEAREST, single=True)
+    distances = distances.astype(np.float64, copy=False)
     weights = chunk.live_weights()
     if weights is not None:
         distances[weights == 0] = -1
@@ -171,7 +172,7 @@ def _spread_out(numbers: np.ndarray, labels: np.ndarray, n: int) -> np.ndarray |
 
 
 def _members(chunk: ArrayRows, components: Components, wanted: np.ndarray, n: int) -> Members:
-    labels, weights = chunk.evaluate(components, Output.LABEL), chunk.live_weights()
+    labels, weights = chunk.evaluate_live(components, Output.LABEL), chunk.live_weights()
     places = (wanted[labels] if weights is None else wanted[labels] & (weights > 0)).nonzero()[0]
     places = places[_spread_out(chunk.first + places, labels[places], n)]
     return Members(chunk.first + places, np.asarray(chunk.X[places], np.float64), labels[places])
