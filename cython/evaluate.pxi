@@ -175,6 +175,8 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
             has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
                                    job.bare)
             find_top(job.model.K, tile, job.output == LABEL)
+            if job.model.metric == LINEAR:
+                mark_overflows(job.model, tile)
             if tops_are_finite(tile):
                 break
             tile.broad = False

@@ -133,7 +133,7 @@ cdef inline vec lane_products(const vec* left, const vec* right, index n) noexce
 cdef index count_alike(const uint16_t* order, index n) noexcept nogil:
     """Of n rows, how many make a long run of one pattern of holes, or come before the first such.
 
-    A pattern's rows ascend, so a descent marks the next pattern.
+    A pattern's rows ascend, so a descent marks the next. A change without one only costs time.
     """
     cdef index p, first = 0
     cdef uint16_t descents = 0

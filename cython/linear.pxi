@@ -29,6 +29,16 @@ cdef int score_linearly(Model* model, const Point* at, Arena arena) except -1 no
     return True
 
 
+cdef void mark_overflows(const Model* model, Tile* tile) noexcept nogil:
+    """Spoil the top of a row with any score that overflowed, for the heaviest's never does."""
+    cdef index k, t
+    cdef const vec* scores
+    for k in range(model.K):
+        scores = tile.scores + k * tile.stride
+        for t in range(tile.n_vectors if isfinite(model.offsets[k]) else 0):
+            tile.top[t] += scores[t] - scores[t]
+
+
 cdef int restore_distance(Model* model, const Point* at, const Whole* whole,
                           Arena arena) except -1 nogil:
     """Put into `base` the mean of what linear scores leave out."""

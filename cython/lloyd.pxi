@@ -224,7 +224,7 @@ cdef Looker* allocate_lookers(const Reassigning* job, index stride, Arena arena)
 
 @cython.final
 cdef class Assignments:
-    """The state of Lloyd's algorithm on a table without holes: a label and a number a row.
+    """The state of Lloyd's algorithm on a table without holes: labels, bounds and sketches.
 
     `bulk` is a point and a distance from it within which most rows lie, or None not to screen.
     """

@@ -1,5 +1,5 @@
 # A very few rows, scored from the model's arrays as they are: checking, converting or packing
-# those would each take longer. They are read once, and whatever is wrong with them shows meanwhile.
+# those would each take longer. Whatever is wrong with them shows as a row is scored.
 
 ctypedef fused stored:
     float
@@ -180,7 +180,8 @@ def evaluate_lone(X, components, Output output):
                                    &at, &terms, bare, scores)
         else:
             sound = score_lone_row(at.factors, at.means, rows + p * D, &at, &terms, bare, scores)
-        if not sound:
+        # So far out, tied components' squares round to the same, and only linear scores differ.
+        if not sound or at.matrices and at.n_factors < K and lane(scores[0], 0) < -1e6:
             return None
         for k in range(0 if offsets == NULL else K):
             (<double*>scores)[k] += offsets[k] / LN2

@@ -65,7 +65,7 @@ cdef class Arena:
         return memset(self.take(count, item_bytes), 0, count * item_bytes)
 
     cdef void free_since(self, void** mark) noexcept nogil:
-        """Free what was taken after `newest` was this."""
+        """Free what was allocated after `newest` was this."""
         cdef void** block
         if self.newest != mark:
             self.room = 0

@@ -30,7 +30,8 @@ cdef class Prior:
 
 cdef inline void gamma(vec* argument, vec* digamma) noexcept nogil:
     """Replace x by the logarithm of the gamma function, and write that logarithm's slope."""
-    cdef vec x = argument[0], product = splat(1), derivative = splat(0), far = splat(STIRLING)
+    cdef double unit = 2.0 ** 64  # keeps the product normal, however small x is
+    cdef vec x = argument[0], product = splat(unit), derivative = splat(0), far = splat(STIRLING)
     cdef int _
     for _ in range(STIRLING if lanes_above(far, x) else 0):
         derivative = if_above(far, x, derivative * x + product, derivative)
@@ -41,7 +42,7 @@ cdef inline void gamma(vec* argument, vec* digamma) noexcept nogil:
     value = inverse * (1 / 12.0 - r * (1 / 360.0 - r * (1 / 1260.0 - r * value)))
     slope = r * (1 / 12.0 - r * (1 / 120.0 - r * (1 / 252.0 - r * slope)))
     if lanes_above(derivative, splat(0)):
-        value, slope = value - vlog2(product) * LN2, slope + derivative / product
+        value, slope = value - (vlog2(product) - 64.0) * LN2, slope + derivative / product
     argument[0] = (x - 0.5) * logarithm - x + 0.5 * LN2 * LOG2_TWO_PI + value
     digamma[0] = logarithm - 0.5 * inverse - slope
 

@@ -20,6 +20,8 @@ cdef bint is_upper(const double* factor, index D, double* diagonal,
         for j in range(i % LANES):
             below |= (<const uint64_t*>row)[start + j]
         diagonal[i], precisions[i] = row[i], inner(row + start, row + start, D - start)
+        for j in range(D if precisions[i] == INFINITY else 0):  # that may be mere overflow
+            precisions[i] += row[j] - row[j]
     return below << 1 == 0  # any bit but the sign
 
 

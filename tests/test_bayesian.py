@@ -107,3 +107,22 @@ def test_weights_that_overflow_the_bound_are_refused_and_the_last_fit_stays():
     with pytest.raises(ValueError, match="Scale down sample_weight"):
         model.fit(rows, sample_weight=1e305)
     assert model.lower_bound_ == bound > -np.inf
+
+
+def test_the_least_concentration_only_shifts_the_bound():
+    rows, priors = oracle.blobs(300, 2, 3), np.array([1e-300, 5e-324])
+    usual, least = (
+        BayesianGaussianMixture(n_components=1, weight_concentration_prior=prior).fit(rows)
+        for prior in priors
+    )
+    assert least.lower_bound_ - usual.lower_bound_ == pytest.approx(-np.diff(np.log(priors))[0])
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan, -1])
+@pytest.mark.parametrize("name", ["mean_precision_", "degrees_of_freedom_"])
+def test_assigned_strengths_that_are_no_posterior_are_refused(name, value):
+    rows = oracle.blobs(300, 2, 3)
+    model = BayesianGaussianMixture(n_components=2, random_state=0).fit(rows)
+    getattr(model, name)[0] = value
+    with pytest.raises(ValueError, match="finite and positive"):
+        model.predict(rows)

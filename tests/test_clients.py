@@ -128,6 +128,11 @@ def test_edits_in_place_take_effect_on_the_next_call(cls, kind):
         ("weights_", np.array([1.0, 1, -1]), "negative"),
         ("means_", np.full((3, 3), np.nan), "finite"),
         ("precisions_cholesky_", np.zeros((3, 3, 3)), "positive"),
+        (
+            "precisions_cholesky_",
+            np.tile([[1, 0, np.inf], [0, 1, 0], [0, 0, 1]], (3, 1, 1)),
+            "finite",
+        ),
     ],
 )
 def test_assigned_attributes_that_are_no_model_are_refused(name, value, message):
@@ -146,6 +151,18 @@ def test_a_row_alone_scores_as_it_does_among_many(cls, kind, dtype, tolerance):
         for method in (model.predict, model.predict_proba, model.score_samples):
             alone, among = method(rows[:1]), method(rows)[:1]
             assert_allclose(alone, among, tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("n_rows", [1, 9])
+def test_the_direction_of_a_far_row_decides_among_tied_components(dtype, n_rows):
+    model = GaussianMixture(3, covariance_type="tied")
+    model.weights_, model.precisions_cholesky_ = np.array([0.6, 0.4, 0]), np.eye(16, dtype=dtype)
+    model.means_ = np.repeat([[0], [2], [3]], 16, axis=1).astype(dtype)
+    direction = np.tile([-0.5, -0.5, 1, 1], (n_rows, 4)).astype(dtype)
+    for distance in (1e5, 1e18, np.finfo(dtype).max):
+        assert_array_equal(model.predict_proba(distance * direction), [[0, 1, 0]] * n_rows)
+        assert_array_equal(model.predict(-distance * direction), 0)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])

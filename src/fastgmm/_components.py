@@ -28,7 +28,7 @@ def factorise(covariances: np.ndarray, threads: int = 1) -> np.ndarray:
 
 
 class Components:
-    """C-contiguous float64 arrays; see `_layout` for the covariances and their factors."""
+    """C-contiguous arrays, float64 unless `as_assigned` made them. `_layout` gives their shapes."""
 
     __slots__ = ("_covariances", "factors", "means", "offsets", "verdict", "weights")
 

@@ -218,6 +218,11 @@ class BayesianGaussianMixture(MixtureEstimator, _Base):
         strengths = np.empty((2 + len(concentration), len(ones)))
         strengths[0], strengths[1] = self.mean_precision_, self.degrees_of_freedom_
         strengths[2:] = concentration
+        if not 0 < strengths.min() <= strengths.max() < np.inf:
+            raise ValueError(
+                "mean_precision_, degrees_of_freedom_ and weight_concentration_ must be finite "
+                "and positive."
+            )
         posterior = Posterior(strengths, plain.means, None, plain.factors)
         posterior.verdict = plain.verdict
         return posterior

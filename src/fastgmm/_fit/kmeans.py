@@ -37,7 +37,7 @@ def spread_seeds(rows: ArrayRows, K: int, variances: np.ndarray, draws: Draws) -
 
 
 def _bulk(rows: Rows, variances: np.ndarray) -> Bulk:
-    """With this the kernel screens distances in integers, which pays for many centres."""
+    """With this the kernel screens distances in integers: for many centres or long rows."""
     whole = rows.overall(Moments.DIAGONAL)
     return whole.means[0], 2.5 * float((whole.covariances / variances).sum()) ** 0.5
 
