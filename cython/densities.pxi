@@ -55,7 +55,7 @@ cdef inline void triangular_block(
 
 cdef inline void triangular_strips(
     const index odd, const bint alone, const bint whiten, const Model* model, index k,
-    const Tile* tile, vec* out,
+    Tile* tile, vec* out,
 ) noexcept nogil:
     cdef index t = 0, b, start, D = model.D, stride = tile.stride
     cdef index n = STRIP if tile.n_rows <= STRIP * LANES else tile.n_vectors
@@ -66,7 +66,10 @@ cdef inline void triangular_strips(
     cdef vec* centred = tile.centred
     cdef real offset = model.offsets[k]
     cdef vec score[STRIP]
+    cdef const char* ahead = tile.ahead
+    cdef index pace = D * STRIP * tile.pace
     while t < n:
+        ahead = fetch(odd * STRIP * VEC_BYTES // 2 if alone else pace, ahead, pace)
         for b in range(STRIP):
             score[b] = splat(offset)
         triangular_block(odd, alone, whiten, 0, factor, mean, x + t, stride, centred,
@@ -81,6 +84,7 @@ cdef inline void triangular_strips(
             panel += triangle(PANEL) + start * PANEL
             start += PANEL
         t += STRIP
+    tile.ahead = ahead
     if n < tile.n_vectors:  # a strip of padding may hold any live row's values
         for t in range(D if whiten else 1):
             for b in range(STRIP):

@@ -29,8 +29,7 @@ cdef inline void add_own_group(
     cdef index pace = size * tile.pace
     cdef const char* ahead = tile.ahead + (k * D + start) * tile.n_vectors * tile.pace
     for t in range(tile.n_vectors):
-        if kind != FULL:
-            prefetch(ahead + t * pace)
+        prefetch(ahead + t * pace)
         r = ratio[t] * scale[t]
         count += r
         for a in range(size):
