@@ -165,7 +165,7 @@ cdef inline void aligned_block(
     tile.ahead += D * pace
     fetch_quota(&tile.runs)
     for j in range(D):
-        prefetch(ahead + j * pace)
+        fetch_run(ahead + j * pace, STEP * VEC_BYTES // 2 if count == 1 else 2 * VEC_BYTES)
         for a in range(count):
             for b in range(width):
                 sums[a][b] -= squared_gap(
@@ -292,8 +292,7 @@ cdef bint suits_broad(const Source* source, const Model* model) noexcept nogil:
 
 cdef void prepare_to_score(Tile* tile, const Source* source, const Model* model) noexcept nogil:
     """For a pass without moments, whose scores have all of the next tile to fetch."""
-    if suits_broad(source, model):
-        tile.broad, tile.pace = True, 2 * tile.pace
+    tile.broad, tile.pace = suits_broad(source, model), 2 * tile.pace
 
 
 cdef void score_components(const Model* model, index first, index stop, Tile* tile) noexcept nogil:
