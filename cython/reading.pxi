@@ -221,8 +221,9 @@ cdef void plan_fetching(const Source* source, index start, Tile* tile) noexcept 
     cdef const char* first = source.data + start * down
     tile.ahead, tile.runs.quota = <const char*>tile.copy, 0
     if source.order != NULL:
-        return
-    if down == size and D > 1:  # a run's first line ends the run before it
+        if across == size and start < source.n_rows:  # a common pattern's rows lie close together
+            tile.ahead = source.data + row_number(source.order, start, 0) * down
+    elif down == size and D > 1:  # a run's first line ends the run before it
         plan_runs(&tile.runs, first + 63, across, n * size, D)
     elif across == size and down >= D * size + 128:
         plan_runs(&tile.runs, first, down, D * size + 63, n)
