@@ -42,7 +42,7 @@ def add_threads(table: Table, case: Case, rounds: int) -> None:
     table.add(case.label, cells, Target(RATIO, 1.8 if problem.large else 0.95), check)
 
 
-def outside_blocks(engine: Engine) -> Timed:
+def outside_blocks(engine: Engine, iterations: int) -> Timed:
     """The median iteration's serial seconds, and its number of blocks."""
     from fastgmm._fit import plan  # not before: a child process may be refused its variant
     from fastgmm._native import kernel
@@ -54,7 +54,7 @@ def outside_blocks(engine: Engine) -> Timed:
         return step(*arguments)
 
     with mock.patch.object(plan, "em_step", clocked):
-        engine.fit(8)
+        engine.fit(iterations)
     last, n_blocks = kernel.block_clock()
     return Timed(float(np.median(np.diff(ticks[1:]))) if last > first else math.nan, n_blocks)
 
@@ -63,7 +63,7 @@ def add_serial_share(table: Table, case: Case, whole: float, rounds: int) -> Non
     problem = case.problem(np.float64)
     if not problem.large:
         return
-    job = partial(outside_blocks, ours(problem, n_threads=1))
+    job = partial(outside_blocks, ours(problem, n_threads=1), max(8, round(0.05 / whole)))
     serial, n_blocks = race({OURS: job}, rounds)[OURS]
     cells = {ONE: ms(whole), "serial": ms(serial), "share": percent(serial / whole)}
     target = Target("share", 2, at_most=True) if len(problem.X) >= 100_000 else None

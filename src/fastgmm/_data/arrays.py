@@ -36,6 +36,11 @@ def output_form(
     return components.weights.shape if output in BY_COMPONENT else (), dtype
 
 
+def _can_save(moments: Moments, K: int, D: int) -> bool:
+    """Whether the moments of all the rows spare such a pass enough."""
+    return D > 2 if moments == Moments.POOLED and K > 1 else K <= FEW
+
+
 def _as_single(out: np.ndarray) -> np.ndarray:
     if out.dtype != DOUBLE:
         return out
@@ -159,8 +164,7 @@ class ArrayRows(Rows):
     def expect(self, components: Components, moments: Moments, floor: np.ndarray) -> Statistics:
         """With few or tied components, passes after the first use the moments of all the rows."""
         K = len(components.weights)
-        suits = self.n_features > 2 if moments == Moments.POOLED and K > 1 else K <= FEW
-        if not (suits and self._repays_whole):
+        if not (self._repays_whole and _can_save(moments, K, self.n_features)):
             return self.accumulate(components, moments, floor)
         narrow = self.fits_float32 and components.narrow
         whole = self._wholes.get((moments, narrow))
