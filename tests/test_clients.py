@@ -150,7 +150,8 @@ def test_a_row_alone_scores_as_it_does_among_many(cls, kind, dtype, tolerance):
     for rows in (WIDE, WIDE.astype("f4"), WIDE.astype(int), WIDE * 1e200):
         for method in (model.predict, model.predict_proba, model.score_samples):
             alone, among = method(rows[:1]), method(rows)[:1]
-            assert_allclose(alone, among, tolerance, tolerance, strict=True)
+            assert (alone.dtype, alone.shape) == (among.dtype, among.shape)
+            assert_allclose(alone, among, tolerance, tolerance)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
