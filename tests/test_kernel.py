@@ -214,6 +214,13 @@ def test_overlapping_axis_aligned_components_in_every_blocking(D):
         check(*problem(300 + K, D, K, "diag", separation=0.3), "diag")
 
 
+@each_family
+@pytest.mark.parametrize("D", [31, 32, 33, 64, 70])
+def test_a_few_long_rows(family, D):
+    for N in range(1, 6):
+        check_evaluate(*problem(N, D, 2 + N % 3, family, separation=0.3), family)
+
+
 def stored_as(dtype, components):
     components.means, components.factors = (
         values.astype(dtype) for values in (components.means, components.factors)
