@@ -115,6 +115,7 @@ def as_assigned(weights: Any, means: Any, factors: Any, storage: Storage) -> Com
 
 
 def vetted(assigned: Components) -> Components:
+    """The same model in float64, with upper triangular factors; an error if it is no model."""
     weights = assigned.weights
     means, factors = as_doubles(assigned.means), as_doubles(assigned.factors)
     verdict = algebra.inspect(weights, means, factors)

@@ -80,13 +80,12 @@ def thinned(rows: Rows, size: int) -> Selection:
 def _distinct(drawn: Selection) -> tuple[Selection, np.ndarray]:
     """Each row once, and how often it was drawn."""
     _, firsts, counts = np.unique(drawn.numbers, return_index=True, return_counts=True)
-    in_order = len(firsts) == len(drawn.numbers) and (np.diff(firsts) > 0).all()
+    in_order = np.array_equal(firsts, np.arange(len(drawn.numbers)))  # which spares a copy
     return drawn if in_order else drawn(firsts), counts
 
 
 def _at_places(chunk: ArrayRows, places: np.ndarray) -> Selection:
-    live = _live(chunk)
-    return _select(chunk, live[np.isin(live, places - chunk.first)])
+    return _select(chunk, np.intersect1d(places - chunk.first, _live(chunk)))
 
 
 def in_memory(rows: Rows, size: int) -> ArrayRows:

@@ -8,15 +8,13 @@ from fastgmm._components import Components
 from fastgmm._native import algebra
 from fastgmm._statistics import Statistics
 
-ONE = np.ones(1)
-
 
 def whole_of(statistics: Statistics, components: Components) -> Statistics | None:
     """The rows of a pass as one component; None if its means moved so far that digits were lost."""
     moments = algebra.whole_moments(statistics, components.means)
     if moments is None:
         return None
-    return Statistics(statistics.total, math.nan, ONE, *moments, statistics.narrow)
+    return Statistics(statistics.total, math.nan, np.ones(1), *moments, statistics.narrow)
 
 
 def lone_statistics(whole: Statistics, components: Components) -> Statistics | None:
