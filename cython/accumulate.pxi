@@ -24,8 +24,21 @@ cdef int gather_statistics(const Source* source, const Point* at, const double* 
         # With offsets the weights predict nothing, and a prior outweighs so small a count.
         if not (repeat | (offsets == NULL and left_out_too_much(&job, result))):
             break
-    result.log_likelihood = mean_log_likelihood(&job, result)
+    result.log_likelihood = mean_log_likelihood(&job)
     return 0
+
+
+cdef tuple new_result(Result* result, const Point* at, Moments moments, floor):
+    """Return the weights, means and covariances that `result` then points into."""
+    cdef index K = at.K, D = at.D
+    weights, means, covariances = empty(K), empty(K, D), None
+    result[0] = Result(0, doubles(weights, K), doubles(means, K * D), NULL, NULL)
+    if moments != MEANS:
+        covariances = empty(1 if moments == POOLED else K, D, 0 if moments == DIAGONAL else D)
+        result.covariances = <double*>view_doubles(covariances).data
+    if floor is not None:
+        result.floor = doubles(floor, D)
+    return weights, means, covariances
 
 
 def accumulate(Table table not None, components, Moments moments, bint hard, floor, int threads,
@@ -38,32 +51,36 @@ def accumulate(Table table not None, components, Moments moments, bint hard, flo
     component, spares work in a soft pass without holes.
     """
     cdef Point at = point_for(&table.source, components)
-    cdef index K = at.K, D = at.D
+    cdef Result result
+    weights, means, covariances = new_result(&result, &at, moments, floor)
     offsets = None if hard else components.offsets
-    weights, means, covariances = empty(K), empty(K, D), None
-    cdef Result result = Result(0, doubles(weights, K), doubles(means, K * D), NULL, NULL)
-    if moments != MEANS:
-        covariances = empty(1 if moments == POOLED else K, D, 0 if moments == DIAGONAL else D)
-        result.covariances = <double*>view_doubles(covariances).data
-    if floor is not None:
-        result.floor = doubles(floor, D)
-    cdef const double* extra = NULL if offsets is None else doubles(offsets, K)
+    cdef const double* extra = NULL if offsets is None else doubles(offsets, at.K)
     cdef Arena arena = Arena.__new__(Arena)
-    cdef Whole all_rows
     threads = max(threads, 1)
-    cdef bint done = False
-    if whole is not None:
-        all_rows = whole_of(whole, D)
-        if (hard or K < 2 or table.source.has_holes or moments == MEANS
-                or all_rows.step != (1 if moments == DIAGONAL else D + 1)):
-            raise ValueError("This pass cannot use the moments of all the rows.")
-    if whole is not None and keeps_digits(&at, &all_rows):
-        if moments != POOLED:
-            done = gather_all_but_one(&table.source, &at, extra, moments, &all_rows, &result,
-                                      threads, arena)
-        elif at.matrices and at.n_factors == 1:
-            done = gather_linearly(&table.source, &at, extra, &all_rows, &result, threads, arena)
-    if not done:
+    if whole is not None and (hard or at.K < 2 or table.source.has_holes):
+        raise ValueError("This pass cannot use the moments of all the rows.")
+    if whole is None or not take_shortcut(&table.source, NULL, &at, extra, moments, whole, &result,
+                                          threads, arena):
         arena.free_since(NULL)
         gather_statistics(&table.source, &at, extra, moments, hard, &result, threads, arena)
+    return result.log_likelihood, weights, means, covariances
+
+
+def accumulate_strata(Table table not None, patterns, wholes, components, Moments moments, floor,
+                      int threads, whole):
+    """The same for the rows in strata, whose moments are `wholes`; None if it would lose digits."""
+    cdef Point at = point_for(&table.source, components)
+    cdef Result result
+    weights, means, covariances = new_result(&result, &at, moments, floor)
+    cdef Arena arena = Arena.__new__(Arena)
+    cdef Strata strata
+    if at.D < 2 or at.matrices == (moments == DIAGONAL) or components.offsets is not None:
+        return None
+    if at.K == 1 and at.matrices:
+        moments = POOLED
+    read_strata(&strata, &table.source, patterns, arena)
+    read_wholes(&strata, wholes, at.matrices)
+    if not take_shortcut(&strata.source, &strata, &at, NULL, moments, whole, &result,
+                         max(threads, 1), arena):
+        return None
     return result.log_likelihood, weights, means, covariances

@@ -25,7 +25,8 @@ cdef struct Scorer:
 cdef struct Scoring:
     const Source* source
     const Model* model
-    Precisions precisions
+    Precisions precisions  # with holes, unless they are filled once
+    StandIn* stand_in  # or NULL: then they are
     Blocks blocks
     Output output
     bint bare
@@ -78,19 +79,21 @@ cdef void shrink_far_rows(const Model* model, Scorer* scorer) noexcept nogil:
 cdef void write_by_row(const Scoring* job, const Scorer* scorer, vec* values,
                        real if_far, index start) noexcept nogil:
     cdef index p, n = scorer.tile.n_rows
-    cdef real* out = <real*>job.out + start
-    memcpy(out, values, n * sizeof(real))
-    if scorer.shrunk and not isnan(if_far):
-        for p in range(n):
-            if scorer.shrinkage[p] < 1:
-                out[p] = if_far
+    cdef const uint16_t* order = job.source.order
+    cdef real* out = <real*>job.out
+    for p in range(n if scorer.shrunk and not isnan(if_far) else 0):
+        if scorer.shrinkage[p] < 1:
+            (<real*>values)[p] = if_far
+    for p in range(n):
+        out[row_number(order, start, p)] = (<real*>values)[p]
 
 
 cdef void write_by_component(const Scoring* job, Tile* tile, index start) noexcept nogil:
     cdef index k, t, p, square, K = job.model.K, step = tile.stride * LANES
-    cdef index whole = tile.n_rows // LANES if K >= LANES else 0  # vectors that go by squares
+    cdef const uint16_t* order = job.source.order
+    cdef index n_squared = tile.n_rows // LANES if K >= LANES and order == NULL else 0  # vectors
     cdef real base = <real>job.model.base, ln2 = <real>LN2
-    cdef real* out = <real*>job.out + start * K
+    cdef real* out = <real*>job.out
     cdef const real* values = <real*>tile.scores
     cdef vec* scores
     for k in range(K):
@@ -102,14 +105,14 @@ cdef void write_by_component(const Scoring* job, Tile* tile, index start) noexce
                 scores[t] = (vmax(scores[t], splat(-INFINITY)) + base) * ln2
             else:
                 scores[t] = vsqrt((splat(0) - vmax(scores[t], splat(-INFINITY))) * (ln2 + ln2))
-    for t in range(whole):
+    for t in range(n_squared):
         for square in range(ceil_div(K, LANES)):
             k = min(square * LANES, K - LANES)
             transpose(tile.scores + k * tile.stride + t, step * sizeof(real),
-                      out + t * LANES * K + k, K * sizeof(real))
+                      out + (start + t * LANES) * K + k, K * sizeof(real))
     for k in range(K):
-        for p in range(whole * LANES, tile.n_rows):
-            out[p * K + k] = values[k * step + p]
+        for p in range(n_squared * LANES, tile.n_rows):
+            out[row_number(order, start, p) * K + k] = values[k * step + p]
 
 
 cdef void write_imputed(const Scoring* job, Scorer* scorer, index start) noexcept nogil:
@@ -117,7 +120,7 @@ cdef void write_imputed(const Scoring* job, Scorer* scorer, index start) noexcep
     cdef Holes* holes = &scorer.holes
     cdef index k, c, t, p, D = job.model.D, stride = tile.stride
     cdef vec* means = tile.whitened
-    cdef real* out = <real*>job.out + start * D
+    cdef real* out = <real*>job.out
     memset(means, 0, holes.n_columns * stride * sizeof(vec))
     for k in range(job.model.K):
         fill_holes_again(holes, job.model, k, tile)
@@ -128,7 +131,8 @@ cdef void write_imputed(const Scoring* job, Scorer* scorer, index start) noexcep
     for c in range(holes.n_columns):
         for p in range(tile.n_rows):
             if isnan((<real*>(holes.raw + c * stride))[p]):
-                out[p * D + holes.columns[c]] = (<real*>(means + c * stride))[p]
+                out[row_number(job.source.order, start, p) * D + holes.columns[c]] = (
+                    <real*>(means + c * stride))[p]
 
 
 cdef void write_tile(const Scoring* job, Scorer* scorer, index start,
@@ -136,6 +140,7 @@ cdef void write_tile(const Scoring* job, Scorer* scorer, index start,
     cdef Tile* tile = &scorer.tile
     cdef Output output = job.output
     cdef real base = <real>job.model.base, ln2 = <real>LN2
+    cdef const uint16_t* order = job.source.order
     cdef index t, p
     if output in (LOG_DENSITY, RESPONSIBILITIES, CERTAINTY, IMPUTED):
         exponentiate(job.model.K, tile, SCORING_FLOOR)
@@ -153,7 +158,7 @@ cdef void write_tile(const Scoring* job, Scorer* scorer, index start,
         write_by_row(job, scorer, tile.top, INFINITY, start)
     elif output == LABEL:
         for p in range(tile.n_rows):
-            (<index*>job.out)[start + p] = <int>(<real*>tile.label)[p]
+            (<index*>job.out)[row_number(order, start, p)] = <int>(<real*>tile.label)[p]
     elif output != IMPUTED:
         write_by_component(job, tile, start)
     elif has_holes:
@@ -164,23 +169,27 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
     cdef const Scoring* job = <Scoring*>address
     cdef Scorer* scorer = job.scorers + thread
     cdef Tile* tile = &scorer.tile
-    cdef index attempt, start = block * job.blocks.size
+    cdef index attempt, end, start = block * job.blocks.size
     cdef index stop = min(start + job.blocks.size, job.source.n_rows)
     cdef bint has_holes = False, broad = tile.broad
     while start < stop and scorer.finding == CLEAN:
-        load_tile(job.source, start, stop, tile)
+        end = end_of_tile(job.source, job.model, start, min(stop, start + tile.stride * LANES))
+        load_tile(job.source, start, end, tile)
         scorer.shrunk = False
         # Bad input shows in the scores, so good input is never searched for it.
         for attempt in range(40):
-            has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
-                                   job.bare)
+            if job.stand_in != NULL:
+                score_filled_once(job.model, job.stand_in, &scorer.holes, tile)
+            else:
+                has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
+                                       job.bare)
             find_top(job.model.K, tile, job.output == LABEL)
             if job.model.metric == LINEAR:
                 mark_overflows(job.model, tile)
             if tops_are_finite(tile):
                 break
             tile.broad = False
-            load_tile(job.source, start, stop, tile)
+            load_tile(job.source, start, end, tile)
             if attempt == 0:
                 scorer.finding = inspect_tile(job.source, tile)
             if scorer.finding != CLEAN:
@@ -199,9 +208,9 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     cdef Model model
     cdef Scoring job
     cdef int thread, finding = CLEAN
-    if source.weights != NULL or source.order != NULL:
-        raise ValueError("Rows are evaluated in their own order, without weights.")
-    job.source, job.model, job.output = source, &model, output
+    if source.weights != NULL:
+        raise ValueError("Rows are evaluated without weights.")
+    job.source, job.model, job.output, job.stand_in = source, &model, output, NULL
     job.bare = output in (DISTANCES, NEAREST)
     cdef Point at = point_for(source, components)
     extra = None if job.bare else components.offsets
@@ -210,7 +219,9 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     if not (tied and output in (LABEL, RESPONSIBILITIES, CERTAINTY)
             and score_linearly(&model, &at, arena)):
         pack_factors(&model, job.bare, arena)
-    if source.has_holes:
+    if source.has_holes and not job.bare and output != IMPUTED and can_fill_once(&model, POOLED):
+        job.stand_in = new_stand_in(&model, arena)
+    elif source.has_holes:
         pack_precisions(&job.precisions, &model, arena)
     cdef index width = model.K if is_by_component(output) else model.D if output == IMPUTED else 1
     if output == LABEL:

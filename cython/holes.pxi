@@ -149,6 +149,14 @@ cdef index count_alike(const uint16_t* order, index n) noexcept nogil:
     return n
 
 
+cdef inline index end_of_tile(const Source* source, const Model* model, index start,
+                              index stop) noexcept nogil:
+    """Matrices are much quicker on a tile with one pattern, so one may stop short."""
+    if source.order == NULL or model.metric != TRIANGULAR:
+        return stop
+    return start + count_alike(source.order + start, stop - start)
+
+
 cdef bint find_holes(Holes* holes, index D, const Tile* tile) noexcept nogil:
     cdef index j, t, n = tile.n_vectors
     cdef const vec* x

@@ -27,7 +27,8 @@ cdef bint can_fill_once(const Model* model, Moments moments) noexcept nogil:
     return moments == DIAGONAL
 
 
-cdef int pack_stand_in(StandIn* out, const Model* model, Arena arena) except -1 nogil:
+cdef StandIn* new_stand_in(const Model* model, Arena arena) except NULL nogil:
+    cdef StandIn* out = <StandIn*>arena.take(1, sizeof(StandIn))
     cdef index k, i, j, D = model.D
     cdef double total, gap
     out.model = model[0]
@@ -38,7 +39,7 @@ cdef int pack_stand_in(StandIn* out, const Model* model, Arena arena) except -1 
             for j in range(D):
                 gap = gap_from_heaviest(model, k, j) * diagonal_factor(model, k, j) * TO_BITS
                 out.all.corrections[k * D + j] += <real>(gap * gap)
-        return 0
+        return out
     pack_precisions(&out.precisions, &out.model, arena)
     out.all = out.precisions
     out.all.n_groups = ceil_div(model.K, LANES)
@@ -49,7 +50,7 @@ cdef int pack_stand_in(StandIn* out, const Model* model, Arena arena) except -1 
             for j in range(D):  # in whitened form, since the precision's entries would cancel
                 total += model.given_factors[i * D + j] * model.whitened_means[k * D + j]
             (<real*>(out.pulls + k // LANES * D + i))[k % LANES] = <real>(total * TO_BITS)
-    return 0
+    return out
 
 
 cdef inline index first_cell(const Holes* holes, index p) noexcept nogil:

@@ -1,6 +1,7 @@
 """The float64 kernel, with the algebra on the model: no threaded BLAS runs between passes."""
 
 include "kernel.pyx"
+include "patterns.pxi"
 include "layouts.pxi"
 include "triangles.pxi"
 include "verdict.pxi"

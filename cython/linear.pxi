@@ -18,12 +18,13 @@ cdef int score_linearly(Model* model, const Point* at, Arena arena) except -1 no
     cdef double* white = <double*>arena.take(D, sizeof(double))
     cdef double* exact = model.offset_errors
     model.factors, model.step = <real*>arena.take(model.K * D, sizeof(real)), D
+    model.slopes = <double*>arena.take(model.K * D, sizeof(double))
     for k in range(model.K):
         whiten_gap(model, k, white)
         exact[k] += model.base + model.offsets[k] + sum_of_squares(white, D) / (2 * LN2)
         for j in range(D):
-            model.factors[k * D + j] = <real>(inner(at.factors + j * (D + 1), white + j, D - j)
-                                              / LN2)
+            model.slopes[k * D + j] = inner(at.factors + j * (D + 1), white + j, D - j)
+            model.factors[k * D + j] = <real>(model.slopes[k * D + j] / LN2)
     round_offsets(model, exact[model.heaviest])
     model.metric = LINEAR
     return True
@@ -39,39 +40,20 @@ cdef void mark_overflows(const Model* model, Tile* tile) noexcept nogil:
             tile.top[t] += scores[t] - scores[t]
 
 
-cdef int restore_distance(Model* model, const Point* at, const Whole* whole,
-                          Arena arena) except -1 nogil:
-    """Put into `base` the mean of what linear scores leave out."""
-    cdef index j, D = model.D
-    cdef double* white = <double*>arena.take(TIER * D, sizeof(double))
-    cdef double* origin = <double*>arena.take(D, sizeof(double))
-    for j in range(D):
-        origin[j] = model.means[model.heaviest * D + j]
-    model.base += log2_determinant(at, 0, False) - log2_determinant(at, 0, True)
-    model.base -= (square_from(at, 0, whole.mean, origin, white)
-                   + square_within(at, 0, whole.covariance, white)) / (2 * LN2)
-    return 0
+cdef double* heaviest_mean(const Model* model, Arena arena) except NULL nogil:
+    """As the lanes have it."""
+    cdef double* mean = <double*>arena.take(model.D, sizeof(double))
+    cdef index j
+    for j in range(model.D):
+        mean[j] = model.means[model.heaviest * model.D + j]
+    return mean
 
 
-cdef int gather_linearly(const Source* source, const Point* at, const double* offsets,
-                         const Whole* whole, Result* result, int threads,
-                         Arena arena) except -1 nogil:
-    """As `gather_statistics` for POOLED moments, and say whether the result is accurate."""
-    cdef Model model
-    cdef Pass job
-    outline_point(&model, at, offsets, False, arena)
-    if not score_linearly(&model, at, arena):
-        return False
-    restore_distance(&model, at, whole, arena)
-    set_up_pass(&job, source, &model, False, arena)
-    choose_centres(&job, POOLED, NULL, arena)
-    job.pooling = False
-    run_pass(&job, threads, arena)
-    cdef double* scratch = <double*>arena.take(at.K * at.D, sizeof(double))
-    cdef double* pooled = <double*>arena.take(count_entries(FULL, at.D), sizeof(double))
-    total_whole(&job, whole, model.heaviest, scratch, pooled)
-    summarise(&job, MEANS, result, scratch)
-    if unpool(&job, pooled, result, scratch) or offsets == NULL and left_out_too_much(&job, result):
-        return False
-    result.log_likelihood = mean_log_likelihood(&job, result)
-    return isfinite(result.log_likelihood)
+cdef double left_out_of_scores(const Model* model, const Point* at, const Whole* whole,
+                               Arena arena) except? -1 nogil:
+    """The mean of what linear scores leave out, in bits."""
+    cdef double* white = <double*>arena.take(TIER * model.D, sizeof(double))
+    cdef const double* origin = heaviest_mean(model, arena)
+    return log2_determinant(at, 0, False) - log2_determinant(at, 0, True) - (
+        square_from(at, 0, whole.mean, origin, white)
+        + square_within(at, 0, whole.covariance, white)) / (2 * LN2)

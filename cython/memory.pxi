@@ -64,6 +64,9 @@ cdef class Arena:
     cdef void* zeros(self, index count, index item_bytes) except NULL nogil:
         return memset(self.take(count, item_bytes), 0, count * item_bytes)
 
+    cdef void* copy(self, const void* values, index count, index item_bytes) except NULL nogil:
+        return memcpy(self.take(count, item_bytes), values, count * item_bytes)
+
     cdef void free_since(self, void** mark) noexcept nogil:
         """Free what was allocated after `newest` was this."""
         cdef void** block

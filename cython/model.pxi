@@ -40,6 +40,7 @@ cdef struct Model:
     double amplification  # of rounding error in a square, by working about that one origin
     real* whitened_means  # K x D, or NULL
     real* scaled_means  # K x D, or NULL: means times axis-aligned factors
+    double* slopes  # K x D: for the linear metric, unrounded and not in bits
     bint relative  # `factors` and `scaled_means` are those of scores less the last component's
 
 

@@ -26,8 +26,7 @@ cdef int choose_centres(Pass* job, Moments moments, const double* new_means,
     cdef bint shortcuts = new_means == NULL and not job.hard
     job.stand_in = NULL
     if job.source.has_holes and shortcuts and can_fill_once(model, moments):
-        job.stand_in = <StandIn*>arena.take(1, sizeof(StandIn))
-        pack_stand_in(job.stand_in, model, arena)
+        job.stand_in = new_stand_in(model, arena)
     elif job.source.has_holes:
         pack_precisions(&job.precisions, model, arena)
         shortcuts = False
@@ -49,7 +48,7 @@ cdef int choose_centres(Pass* job, Moments moments, const double* new_means,
 
 cdef int run_pass(Pass* job, int threads, Arena arena) except -1 nogil:
     plan_pass(job, max(threads, 1), arena)
-    equip_workers(job, arena)
+    equip_workers(job, NULL, arena)
     if threads == ALONE:
         add_blocks_alone(accumulate_block, job, &job.blocks, &job.waves)
     else:
@@ -68,9 +67,15 @@ cdef bint left_out_too_much(Pass* job, const Result* result) noexcept nogil:
     return found
 
 
-cdef double mean_log_likelihood(const Pass* job, const Result* result) noexcept nogil:
-    cdef double bits = job.waves.totals[1] / job.waves.totals[0] + job.model.base
-    cdef index k
+cdef double total_bits(const Pass* job) noexcept nogil:
+    """The rows' log2-likelihood, with what the lanes' scores left out."""
+    cdef const double* totals = job.waves.totals
+    cdef double bits = totals[1] + totals[0] * job.model.base
+    cdef index k, size = count_entries(job.kind, job.model.D)
     for k in range(job.model.K):
-        bits += result.weights[k] * job.model.offset_errors[k]
-    return bits * LN2
+        bits += totals[HEADER + k * size] * job.model.offset_errors[k]
+    return bits
+
+
+cdef inline double mean_log_likelihood(const Pass* job) noexcept nogil:
+    return total_bits(job) / job.waves.totals[0] * LN2

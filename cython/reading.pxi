@@ -104,30 +104,89 @@ cdef void transpose_rows(const Source* source, Tile* tile) noexcept nogil:
         for p in range((t + 2) * LANES, min(t + 3, tile.n_vectors) * LANES):
             fetch_run(data + offsets[p], D * sizeof(real) + 64)
         for square in range(ceil_div(D, LANES)):
-            j = min(square * LANES, D - LANES)
+            j = max(0, min(square * LANES, D - LANES))
             transpose_at(data + j * sizeof(real), offsets + t * LANES, x + j * stride + t,
                          stride * VEC_BYTES)
 
 
+cdef inline void gather_columns(const index count, const Source* source, index first,
+                                Tile* tile) noexcept nogil:
+    """Values are moved one by one, which is quicker than building vectors of them."""
+    cdef index p, j, b, step = tile.stride * LANES, across = source.column_stride
+    cdef const char* data = source.data + first * across
+    cdef const index* offsets = tile.offsets
+    cdef const char* row
+    cdef real* out = column(tile, first)
+    for p in range(tile.n_vectors * LANES // 2):
+        for b in range(2):
+            row = data + offsets[2 * p + b]
+            for j in range(count):
+                memcpy(out + j * step + 2 * p + b, row + j * across, sizeof(real))
+
+
 cdef void gather_rows(const Source* source, Tile* tile) noexcept nogil:
-    cdef index t, j, p, D = source.n_features, stride = tile.stride, across = source.column_stride
-    cdef index offsets[LANES]
-    cdef const char* data = source.data
-    cdef vec* x = tile.x
-    for t in range(tile.n_vectors):
-        for p in range(LANES):
-            offsets[p] = tile.offsets[t * LANES + p]
+    cdef index count, j = 0
+    while j < source.n_features:
+        count = even_block(source.n_features - j, 4)
+        if count == 1:
+            gather_columns(1, source, j, tile)
+        elif count == 2:
+            gather_columns(2, source, j, tile)
+        elif count == 3:
+            gather_columns(3, source, j, tile)
+        else:
+            gather_columns(4, source, j, tile)
+        j += count
+
+
+cdef inline void read_packed(const index D, const real* rows, Tile* tile) noexcept nogil:
+    """With D a constant, the compiler transposes by shuffles."""
+    cdef index p, j, step = tile.stride * LANES
+    cdef real* out = column(tile, 0)
+    for p in range(tile.n_vectors * LANES):
         for j in range(D):
-            x[j * stride + t] = gather_at(data + j * across, offsets)
+            out[j * step + p] = rows[p * D + j]
+
+
+cdef inline void gather_packed(const index D, const Source* source, Tile* tile) noexcept nogil:
+    cdef const index* offsets = tile.offsets
+    cdef const char* data = source.data
+    cdef real* rows = <real*>tile.copy
+    cdef index p, b
+    for p in range(tile.n_vectors * LANES // STEP):
+        for b in range(STEP):
+            memcpy(rows + (p * STEP + b) * D, data + offsets[p * STEP + b], D * sizeof(real))
+    read_packed(D, rows, tile)
+
+
+cdef inline bint can_overreach(const Source* source) noexcept nogil:
+    """Whether rows that are shorter than a vector repay one, which reaches into the next three."""
+    return (3 * source.n_features > LANES and source.column_stride == sizeof(real)
+            and source.row_stride >= source.n_features * source.column_stride)
+
+
+cdef inline bint nears_the_end(const Source* source, const Tile* tile) noexcept nogil:
+    cdef index p, last = 0
+    for p in range(tile.n_vectors * LANES):
+        last = max(last, tile.offsets[p])
+    return last >= (source.n_rows - 3) * source.row_stride
 
 
 cdef void read_at_offsets(const Source* source, Tile* tile, bint consecutive) noexcept nogil:
     cdef index j, p, size = 0 if source.swapped else source.item_bytes
     cdef bint floating = source.kind == b"f", signed = source.kind == b"i"
-    if is_native(source) and source.n_features < LANES:
+    cdef index D = source.n_features
+    cdef bint in_one_piece = is_native(source) and source.column_stride == sizeof(real)
+    if in_one_piece and D == 2 and D < LANES:
+        gather_packed(2, source, tile)
+    elif in_one_piece and D == 3 and D < LANES:
+        gather_packed(3, source, tile)
+    elif in_one_piece and D == 4 and D < LANES:
+        gather_packed(4, source, tile)
+    elif is_native(source) and not (in_one_piece and (
+            D >= LANES or can_overreach(source) and not nears_the_end(source, tile))):
         gather_rows(source, tile)
-    elif (is_native(source) and source.column_stride == sizeof(real)
-          and not (tile.broad and source.n_features >= LONG_ROW)):
+    elif in_one_piece and not (tile.broad and D >= LONG_ROW):
         transpose_rows(source, tile)
     elif floating and size == 8:
         read_rows(<const double*>source.data, source, tile, consecutive)
@@ -150,15 +209,6 @@ cdef void read_at_offsets(const Source* source, Tile* tile, bint consecutive) no
             for p in range(tile.n_vectors * LANES):
                 column(tile, j)[p] = <real>read_any(
                     source, source.data + j * source.column_stride + tile.offsets[p])
-
-
-cdef inline void read_packed(const index D, const real* rows, Tile* tile) noexcept nogil:
-    """With D a constant, the compiler transposes by shuffles."""
-    cdef index p, j, step = tile.stride * LANES
-    cdef real* out = column(tile, 0)
-    for p in range(tile.n_vectors * LANES):
-        for j in range(D):
-            out[j * step + p] = rows[p * D + j]
 
 
 cdef void read_columns_as_rows(const Source* source, const char* first, Tile* tile) noexcept nogil:
@@ -192,7 +242,9 @@ cdef void read_consecutive(const Source* source, index start, Tile* tile) noexce
         read_packed(2, <const real*>first, tile)
     elif down == 3 * sizeof(real) and across == sizeof(real) and D == 3:
         read_packed(3, <const real*>first, tile)
-    elif across == sizeof(real) and (D >= LANES or 3 * D > LANES and down >= D * across
+    elif down == 4 * sizeof(real) and across == sizeof(real) and D == 4 and D < LANES:
+        read_packed(4, <const real*>first, tile)
+    elif across == sizeof(real) and (D >= LANES or can_overreach(source)
                                      and start + n * LANES + 3 <= source.n_rows):
         if down >= D * across and start + n * LANES < source.n_rows - 2 and not source.has_holes:
             tile.rows, tile.row_stride = first, down
@@ -220,10 +272,7 @@ cdef void plan_fetching(const Source* source, index start, Tile* tile) noexcept 
     cdef index down = source.row_stride, across = source.column_stride
     cdef const char* first = source.data + start * down
     tile.ahead, tile.runs.quota = <const char*>tile.copy, 0
-    if source.order != NULL:
-        if across == size and start < source.n_rows:  # a common pattern's rows lie close together
-            tile.ahead = source.data + row_number(source.order, start, 0) * down
-    elif down == size and D > 1:  # a run's first line ends the run before it
+    if down == size and D > 1:  # a run's first line ends the run before it
         plan_runs(&tile.runs, first + 63, across, n * size, D)
     elif across == size and down >= D * size + 128:
         plan_runs(&tile.runs, first, down, D * size + 63, n)
@@ -236,7 +285,7 @@ cdef inline index row_number(const uint16_t* order, index start, index p) noexce
     return start + p if order == NULL else start - start % WINDOW + order[start + p]
 
 
-cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) noexcept nogil:
+cdef bint read_tile(const Source* source, index start, index stop, Tile* tile) noexcept nogil:
     """Read as many rows from start to stop as fit, and say whether any has weight.
 
     A live row stands in for the padding and for weightless rows, so their values never matter.
@@ -252,7 +301,6 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
     tile.n_rows = n
     tile.rows = NULL
     tile.n_vectors = round_up(ceil_div(n, LANES), STEP)
-    plan_fetching(source, start + n, tile)
     cdef index padded = tile.n_vectors * LANES, n_weightless = padded - n
 
     if weights == NULL:
@@ -283,6 +331,15 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
         for p in range(padded):  # without a branch, which scattered zeros would defeat
             offsets[p] += (weight[p] == 0) * (live - offsets[p])
     read_at_offsets(source, tile, order == NULL and n_weightless == 0)
+    return True
+
+
+cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) noexcept nogil:
+    """The same, with the next tile to be fetched. A common pattern's rows lie close together."""
+    if not read_tile(source, start, stop, tile):
+        return False
+    plan_fetching(source, row_number(source.order, min(start + tile.n_rows, source.n_rows - 1), 0),
+                  tile)
     return True
 
 

@@ -15,8 +15,7 @@ cdef void exchange(double* values, index size, index first, index second) noexce
 cdef double* with_last(const double* values, index K, index size, index k,
                        Arena arena) except NULL nogil:
     """A copy in which component k and the last have changed places."""
-    cdef double* copy = <double*>arena.take(K * size, sizeof(double))
-    memcpy(copy, values, K * size * sizeof(double))
+    cdef double* copy = <double*>arena.copy(values, K * size, sizeof(double))
     exchange(copy, size, k, K - 1)
     return copy
 
@@ -84,7 +83,7 @@ cdef void add_remainder(const Pass* job, const Whole* whole, double* gaps) noexc
     cdef double* second = out + 1 + D
     cdef const double* own
     cdef double moved
-    total_whole(job, whole, last, gaps, out)
+    total_whole(job, whole, last, job.kind, gaps, out)
     for k in range(last):
         own = job.waves.totals + HEADER + k * size
         out[0] -= own[0]
@@ -110,36 +109,3 @@ cdef bint remainder_cancelled(const Pass* job, const Whole* whole,
         if not mean_square(whole, j, centre[j]) <= tolerated * variance:
             return True
     return tolerated < 1
-
-
-cdef int gather_all_but_one(const Source* source, const Point* given, const double* offsets,
-                            Moments moments, const Whole* whole, Result* result, int threads,
-                            Arena arena) except -1 nogil:
-    """As `gather_statistics`, and say whether the result is accurate."""
-    cdef index K = given.K, D = given.D, heaviest = heaviest_of(given)
-    cdef Point at = given[0]
-    cdef Model model
-    cdef Pass job
-    at.weights = with_last(at.weights, K, 1, heaviest, arena)
-    at.means = with_last(at.means, K, D, heaviest, arena)
-    if at.n_factors > 1:
-        at.factors = with_last(at.factors, K, at.factor_size, heaviest, arena)
-    if offsets != NULL:
-        offsets = with_last(offsets, K, 1, heaviest, arena)
-    pack_point(&model, &at, offsets, False, arena)
-    if moments == DIAGONAL and can_score_relatively(&model):
-        score_relatively(&model, whole, arena)
-    set_up_pass(&job, source, &model, False, arena)
-    job.n_gathered = K - 1
-    choose_centres(&job, moments, NULL, arena)
-    run_pass(&job, threads, arena)
-    cdef double* scratch = <double*>arena.take(D, sizeof(double))
-    add_remainder(&job, whole, scratch)
-    if (summarise(&job, moments, result, scratch) or remainder_cancelled(&job, whole, result)
-            or offsets == NULL and left_out_too_much(&job, result)):
-        return False
-    result.log_likelihood = mean_log_likelihood(&job, result)
-    exchange(result.weights, 1, heaviest, K - 1)
-    exchange(result.means, D, heaviest, K - 1)
-    exchange(result.covariances, D * D if moments == FULL else D, heaviest, K - 1)
-    return isfinite(result.log_likelihood)

@@ -140,11 +140,6 @@ INLINE vec lane_numbers(void) {
     vec numbers = {EACH_LANE(NUMBER, 0)};
     return numbers;
 }
-INLINE vec gather_at(const char *first, const intptr_t *offsets) {
-#define AT_OFFSET(s, i) *(const real *)(first + s[i])
-    vec values = {EACH_LANE(AT_OFFSET, offsets)};
-    return values;
-}
 
 /* Transpose a square of LANES vectors, by swapping ever smaller blocks. Strides are in bytes. */
 #if LANES == 1

@@ -69,23 +69,26 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
         add_moments(&worker.pooled, 0, tile, tile.total, tile.weight, 0)
 
 
-cdef void accumulate_block(void* address, index block, int thread) noexcept nogil:
-    cdef const Pass* job = <Pass*>address
+cdef Worker* begin_block(const Pass* job, int thread, double* totals) noexcept nogil:
     cdef Worker* worker = job.workers + thread
-    cdef double* totals = block_totals(&job.waves, block)
-    cdef index n, start = block * job.blocks.size
-    cdef index stop = min(start + job.blocks.size, job.source.n_rows)
     if not worker.has_begun:
         clear_sums(&worker.own, &worker.tile)
         clear_sums(&worker.pooled, &worker.tile)
         worker.has_begun = True
     worker.own.entries = totals + HEADER
     worker.pooled.entries = totals + HEADER + job.model.K * worker.own.n_entries
+    return worker
+
+
+cdef void accumulate_block(void* address, index block, int thread) noexcept nogil:
+    cdef const Pass* job = <Pass*>address
+    cdef double* totals = block_totals(&job.waves, block)
+    cdef Worker* worker = begin_block(job, thread, totals)
+    cdef index end, start = block * job.blocks.size
+    cdef index stop = min(start + job.blocks.size, job.source.n_rows)
     while start < stop:
-        n = min(stop - start, job.stride * LANES)
-        if job.source.order != NULL and job.model.metric == TRIANGULAR:
-            n = count_alike(job.source.order + start, n)
-        if load_tile(job.source, start, start + n, &worker.tile):
+        end = end_of_tile(job.source, job.model, start, min(stop, start + job.stride * LANES))
+        if load_tile(job.source, start, end, &worker.tile):
             accumulate_tile(job, worker, totals)
         start += worker.tile.n_rows
     flush_sums(&worker.own)
@@ -123,14 +126,18 @@ cdef int plan_pass(Pass* job, int threads, Arena arena) except -1 nogil:
     return plan_waves(&job.waves, &job.blocks, n_totals, arena)
 
 
-cdef int equip_workers(Pass* job, Arena arena) except -1 nogil:
+cdef int equip_workers(Pass* job, const Worker* lenders, Arena arena) except -1 nogil:
+    """With `lenders`, the workers of a like pass that takes turns with this, share their tiles."""
     cdef const Model* model = job.model
     cdef Worker* worker
     cdef int thread
     job.workers = <Worker*>arena.zeros(job.blocks.threads, sizeof(Worker))
     for thread in range(job.blocks.threads):
         worker = job.workers + thread
-        allocate_tile(&worker.tile, job.stride, model.D, model.K, arena)
+        if lenders == NULL:
+            allocate_tile(&worker.tile, job.stride, model.D, model.K, arena)
+        else:
+            worker.tile = lenders[thread].tile
         worker.tile.broad = ((job.kind == DIAGONAL or model.metric == LINEAR)
                              and suits_broad(job.source, model))
         worker.tile.pace = ceil_div(VEC_BYTES, 2 * job.n_gathered)

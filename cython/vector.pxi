@@ -23,7 +23,6 @@ cdef extern from "simd.h" nogil:
     vec lane_numbers()
     vec unfused(vec a)
     vec gather(const char* first, Py_ssize_t stride)
-    vec gather_at(const char* first, const Py_ssize_t* offsets)
     void transpose(const void* square, Py_ssize_t stride, void* out, Py_ssize_t out_stride)
     void transpose_at(const void* first, const Py_ssize_t* offsets, void* out, Py_ssize_t stride)
     vec lane_sums(vec* square)

@@ -37,16 +37,16 @@ def can_use_whole(components, statistics):
     return keeps_digits(&at, &whole)
 
 
-cdef void total_whole(const Pass* job, const Whole* whole, index k, double* gaps,
+cdef void total_whole(const Pass* job, const Whole* whole, index k, Moments kind, double* gaps,
                       double* out) noexcept nogil:
     """Write the totals that all the rows have about component k's centre."""
     cdef index i, j, D = job.model.D
-    cdef bint full = job.kind != DIAGONAL
+    cdef bint full = kind != DIAGONAL
     cdef double weight = job.waves.totals[0]
     out[0] = weight
     for i in range(D):
         gaps[i] = whole.mean[i] - job.centres[k * job.centre_step + i]
         out[1 + i] = weight * gaps[i]
-        for j in range(0 if full else i, i + 1):
+        for j in range(0 if full else i, i + 1 if kind != MEANS else 0):
             out[1 + D + (triangle(i) + j if full else i)] = weight * (
                 whole.covariance[i * D + j if full else i] + gaps[i] * gaps[j])

@@ -15,7 +15,7 @@ all=(tests/test_kernel.py -p no:cacheprovider "${@:2}")
 some=(-k "holes_at_random or tails or overflow or arrangement or survey or seeds or singular or \
     coloured or shared_scale or screen or (lloyds and 2.5-0-700) or \
     (overlapping and 40-) or few_long or lone_rows or (linearly and 24) or \
-    (edges and full-3) or (threads and 3001-)"
+    (strata and 0-7-2) or sorting or (edges and full-3) or (threads and 3001-)"
     "${all[@]}")
 unset OPENBLAS_CORETYPE FASTGMM_ISA FASTGMM_VARIANTS
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 FASTGMM_OPENMP=1

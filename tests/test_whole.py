@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 from fastgmm import BayesianGaussianMixture, GaussianMixture
 from fastgmm._data import ArrayRows
+from fastgmm._data.strata import Strata, find_strata
+from fastgmm._native.codes import Moments
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:.*collapsed onto too few rows"
@@ -95,3 +97,74 @@ def test_only_the_first_pass_is_an_ordinary_one(monkeypatch, K, family):
     settings = {"tol": 0, "max_iter": 8, "init_params": "kmeans", "random_state": 0}
     GaussianMixture(K, covariance_type=family, **settings).fit(overlapping(K))
     assert seen == [False] + [True] * (7 if K > 1 else 0)
+
+
+def with_patterns(X, rare=0.0):
+    """Four common patterns of holes, some empty rows, and this share of values missing besides."""
+    X, (first, last) = oracle.with_holes(X, rare), np.random.default_rng(1).random((2, len(X)))
+    X[first < 0.3, 0] = X[last < 0.3, -2:] = X[::40] = np.nan
+    return X
+
+
+@pytest.mark.parametrize("family", ["full", "tied", "diag", "spherical", "VEV", "EVI"])
+@pytest.mark.parametrize("K", [1, 2, 5])
+@pytest.mark.parametrize("rare", [0, 0.005])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-10), ("f4", 2e-4)])
+def test_the_fit_is_the_same_with_holes(monkeypatch, rng, family, K, rare, dtype, tolerance):
+    X = with_patterns(overlapping(K), rare).astype(dtype)
+    weights = rng.integers(3, size=8000) * 1e3
+    X[weights == 0, 3] = np.inf
+    passes, expect = [], Strata.expect
+    monkeypatch.setattr(Strata, "expect", lambda *a: passes.append(expect(*a)) or passes[-1])
+    fits = both_ways(monkeypatch, GaussianMixture, K, X, weights, covariance_type=family)
+    assert_same_fit(*fits, tolerance)
+    assert [p.total for p in passes] == 7 * [pytest.approx(weights[~np.isnan(X).all(1)].sum())]
+
+
+@pytest.mark.parametrize("family", ["full", "tied", "diag"])
+@pytest.mark.parametrize("K", [1, 3])
+@pytest.mark.parametrize("kind", [*AWKWARD, "twins"])
+def test_awkward_rows_with_holes_lose_no_digits(monkeypatch, kind, K, family):
+    X = overlapping(K)
+    X = with_patterns(np.c_[X, X[:, -1]] if kind == "twins" else AWKWARD[kind](X), 0.002)
+    near_singular = (kind, K) == ("an outlier", 1) and family != "diag"
+    assert_same_fit(
+        *both_ways(monkeypatch, GaussianMixture, K, X, covariance_type=family),
+        1e-4 if near_singular else 1e-8,
+    )
+
+
+def test_the_common_patterns_may_have_no_weight(monkeypatch):
+    X = with_patterns(overlapping(2), 0.01)
+    weights = np.isnan(X[:, 1:-2]).any(axis=1)
+    assert_same_fit(*both_ways(monkeypatch, GaussianMixture, 2, X, weights), 1e-10)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_row_is_in_one_stratum_or_among_the_others(seed):
+    rng = np.random.default_rng(seed)
+    N = [65_536, 65_537, 140_000][seed % 3]
+    X = np.arange(N)[:, None] + np.zeros(6)
+    for feature in range(1, 6):
+        first, stop = np.sort(rng.integers(N, size=2))
+        X[first : stop : rng.choice([1, 3, 50, 900]), feature] = np.nan
+    rows = ArrayRows(X)
+    strata = find_strata(rows)
+    found = [] if strata.others is None else [strata.others.X[:, 0]]
+    for missing, bounds in zip(*strata.patterns):
+        found.append(rows.ordering.rows_at(np.concatenate([np.arange(*b) for b in bounds])))
+        assert (np.isnan(X[found[-1]]) == missing).all()
+    assert np.array_equal(np.sort(np.concatenate(found)), np.arange(N))
+
+
+def test_scattered_holes_are_not_copied():
+    assert find_strata(ArrayRows(oracle.with_holes(overlapping(2), 0.2))) is None
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_the_overall_moments_with_holes_are_those_of_the_observed_values(rng, offset):
+    X = (rng.exponential(size=(3000, 3)) + offset) * [1, 1e-30, 1e30]
+    X[rng.random(X.shape) < [0.1, 0.5, 0.99]] = np.nan
+    whole = ArrayRows(X).overall(Moments.DIAGONAL)
+    assert_allclose(whole.means[0], np.nanmean(X, axis=0), 1e-11)
+    assert_allclose(whole.covariances[0], np.nanvar(X, axis=0), 1e-5 if offset else 1e-11)

@@ -10,8 +10,9 @@ import numpy as np
 from fastgmm._caching import cached_property
 from fastgmm._components import Components
 from fastgmm._data.convert import DOUBLE, as_doubles
-from fastgmm._data.holes import empty_rows, pattern_order
+from fastgmm._data.holes import Ordering, empty_rows, order_by_pattern
 from fastgmm._data.rows import Join, Rows, T
+from fastgmm._data.strata import Strata, find_strata
 from fastgmm._data.survey import INFINITY_MESSAGE, Survey
 from fastgmm._data.whole import lone_statistics, whole_of
 from fastgmm._native import algebra, kernel, kernel32
@@ -68,20 +69,17 @@ class ArrayRows(Rows):
     def _survey(self) -> Survey:
         module = kernel32 if self.single and self.weights is None else kernel
         table = module.Table(self.X, self.weights, 1.0, None, False)
-        low, high, has_holes = module.survey(table, self.threads)
-        n_live, total, partial, self.may_have_empty_rows = 0, 0.0, False, has_holes
-        if self.weights is None and not has_holes:
+        low, high, partial, self.may_have_empty_rows = module.survey(table, self.threads)
+        n_live, total = 0, 0.0
+        if self.weights is None and not self.may_have_empty_rows:
             n_live = total = len(self.X)
         else:
             for chunk in self._chunks():
                 weights = chunk.live_weights()
                 n_live += len(chunk.X) if weights is None else int(np.count_nonzero(weights))
                 total += len(chunk.X) if weights is None else float(weights.sum())
-                if has_holes and not partial:
-                    partial = kernel.survey(kernel.Table(chunk.X, weights, 1.0, None, False), 1)[2]
-        survey = Survey(len(self.X), n_live, float(total), low, high, has_holes, partial)
-        self.may_have_empty_rows = survey.may_have_empty_rows
-        return survey
+        has_holes = partial or self.may_have_empty_rows
+        return Survey(len(self.X), n_live, float(total), low, high, has_holes, partial)
 
     def live_weights(self) -> np.ndarray | None:
         """The weights, with zero for rows with nothing observed; None if all are one."""
@@ -119,22 +117,29 @@ class ArrayRows(Rows):
         return self.single and 1e-11 < self.survey.widest < 1e15
 
     @cached_property
-    def _table_arguments(self) -> tuple[np.ndarray, np.ndarray | None, float, Any, bool]:
+    def weight_scale(self) -> float:
+        """A power of two that keeps weighted sums of squares from overflow and underflow."""
         survey = self.survey
-        # A power of two that keeps weighted sums of squares from overflow and underflow.
         exponent = -math.frexp(survey.total_weight / max(survey.n_live, 1))[1] + 1
         if survey.widest > 1e140:
             exponent -= survey.n_live.bit_length()
-        order = pattern_order(self.X) if survey.has_holes else None
-        return self.X, self.weights, 2.0 ** min(exponent, 1000), order, survey.has_holes
+        return 2.0 ** min(exponent, 1000)
+
+    @cached_property
+    def ordering(self) -> Ordering:
+        return order_by_pattern(self.X, self.threads)
+
+    def _table(self, module: Any) -> Any:
+        order = self.ordering.order if self.survey.has_holes else None
+        return module.Table(self.X, self.weights, self.weight_scale, order, order is not None)
 
     @cached_property
     def wide_table(self) -> Any:
-        return kernel.Table(*self._table_arguments)
+        return self._table(kernel)
 
     @cached_property
     def _narrow_table(self) -> Any:
-        return kernel32.Table(*self._table_arguments)
+        return self._table(kernel32)
 
     def accumulate(
         self,
@@ -147,7 +152,7 @@ class ArrayRows(Rows):
         whole: Statistics | None = None,
     ) -> Statistics:
         narrow = self.fits_float32 and not wide and components.narrow
-        module, table = self._lanes(narrow)
+        module, table = self.lanes(narrow)
         likelihood, weights, means, covariances = module.accumulate(
             table, components, moments, hard, floor, self.threads, whole
         )
@@ -172,17 +177,24 @@ class ArrayRows(Rows):
             statistics = self.accumulate(components, moments, floor)
             self._wholes[moments, statistics.narrow] = whole_of(statistics, components)
             return statistics
-        if K > 1:
+        if K > 1 and not self.survey.has_holes:
             return self.accumulate(components, moments, floor, whole=whole)
-        usable = (kernel32 if narrow else kernel).can_use_whole(components, whole)
-        lone = lone_statistics(whole, components) if usable else None
-        return lone or self.accumulate(components, moments, floor)
+        if not (kernel32 if narrow else kernel).can_use_whole(components, whole):
+            quick = None
+        elif not self.survey.has_holes:
+            quick = lone_statistics(whole, components)
+        else:
+            quick = self._strata and self._strata.expect(self, components, moments, floor, whole)
+        return quick or self.accumulate(components, moments, floor)
 
     @cached_property
     def _repays_whole(self) -> bool:
         # On less, a component's part of a pass takes less time than the Python that would save it.
-        repays = len(self.X) >= 1000 and len(self.X) * (self.n_features + 6) >= 100_000
-        return repays and not self.survey.has_holes
+        return len(self.X) >= 1000 and len(self.X) * (self.n_features + 6) >= 100_000
+
+    @cached_property
+    def _strata(self) -> Strata | None:
+        return find_strata(self)
 
     @property
     def is_empty(self) -> bool:
@@ -203,7 +215,9 @@ class ArrayRows(Rows):
         # Asking the system for the number of threads would take longer than so few rows do.
         brief = len(self.X) * len(components.weights) * (self.n_features + 5) ** 2 < 1e6
         for has_holes in (False, True):
-            table = module.Table(self.X, None, 1.0, None, has_holes)
+            ordered = has_holes and components.factors.ndim == 3 and not brief
+            order = self.ordering.order if ordered else None
+            table = module.Table(self.X, None, 1.0, order, has_holes)
             finding = module.evaluate(table, components, output, out, 1 if brief else self.threads)
             if finding == Finding.INFINITE:
                 raise ValueError(INFINITY_MESSAGE)
@@ -234,14 +248,14 @@ class ArrayRows(Rows):
     ) -> np.ndarray:
         """The numbers of the rows that k-means++ picks, given its random draws."""
         seeds = np.empty(len(uniforms) + 1, np.intp)
-        module, table = self._lanes(self.fits_float32)
+        module, table = self.lanes(self.fits_float32)
         module.spread_seeds(table, metric, first, uniforms, bulk, seeds, self.threads)
         return seeds
 
     def assignments(self, n_centres: int, bulk: Bulk | None) -> Any:
         """A fresh state for Lloyd's algorithm, which needs rows without holes."""
-        module, table = self._lanes(self.fits_float32)
+        module, table = self.lanes(self.fits_float32)
         return module.Assignments(table, n_centres, bulk)
 
-    def _lanes(self, narrow: bool) -> tuple[Any, Any]:
+    def lanes(self, narrow: bool) -> tuple[Any, Any]:
         return (kernel32, self._narrow_table) if narrow else (kernel, self.wide_table)

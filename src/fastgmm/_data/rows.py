@@ -114,11 +114,15 @@ class Rows(ABC):
         return {}
 
     def _observed_moments(self, guess: Components) -> Components:
-        origin, scale = guess.means[0], guess.factors[0]
-        counts, sums, squares = self.fold(_observed_sums, operator.add, origin, scale)
-        shift = sums / counts
-        variances = np.maximum(squares / counts - shift**2, 1e-20) * guess.covariances
-        means = guess.means + shift / guess.factors
+        """A hard pass fills the holes with the guess's mean, and a soft one adds its variance."""
+        filled, expected = (
+            self.accumulate(guess, Moments.DIAGONAL, hard=hard, wide=True) for hard in (True, False)
+        )
+        scale, gaps = guess.covariances, (filled.means - guess.means) * guess.factors
+        seen = np.maximum(1 - (expected.covariances - filled.covariances) / scale, 1e-12)
+        squares = (filled.covariances / scale + gaps**2) / seen
+        variances = np.maximum(squares - (gaps / seen) ** 2, 1e-20) * scale
+        means = guess.means + gaps / seen / guess.factors
         return Components.of(guess.weights, means, np.maximum(variances, 1e-300))
 
 
@@ -134,13 +138,3 @@ def _weighted_sum(
     if weights is None:
         return float(np.add.reduce(values, None, np.float64))
     return float((np.where(weights > 0, values, 0) * weights).sum())
-
-
-def _observed_sums(chunk: "ArrayRows", origin: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    weights = np.ones(len(chunk.X)) if chunk.weights is None else chunk.weights
-    sums = np.empty((3, chunk.n_features))
-    for j in range(chunk.n_features):
-        seen = ~np.isnan(chunk.X[:, j]) & (weights > 0)
-        values, counts = (chunk.X[seen, j].astype(np.float64) - origin[j]) * scale[j], weights[seen]
-        sums[:, j] = counts.sum(), (counts * values).sum(), (counts * values * values).sum()
-    return sums
