@@ -184,7 +184,8 @@ class ArrayRows(Rows):
         elif not self.survey.has_holes:
             quick = lone_statistics(whole, components)
         else:
-            quick = self._strata and self._strata.expect(self, components, moments, floor, whole)
+            strata = self._strata
+            quick = strata.expect(self, components, moments, floor, whole) if strata else None
         return quick or self.accumulate(components, moments, floor)
 
     @cached_property
