@@ -32,10 +32,10 @@ cdef tuple new_result(Result* result, const Point* at, Moments moments, floor):
     """Return the weights, means and covariances that `result` then points into."""
     cdef index K = at.K, D = at.D
     weights, means, covariances = empty(K), empty(K, D), None
-    result[0] = Result(0, doubles(weights, K), doubles(means, K * D), NULL, NULL)
+    result[0] = Result(0, values_of(weights), values_of(means), NULL, NULL)
     if moments != MEANS:
         covariances = empty(1 if moments == POOLED else K, D, 0 if moments == DIAGONAL else D)
-        result.covariances = <double*>view_doubles(covariances).data
+        result.covariances = values_of(covariances)
     if floor is not None:
         result.floor = doubles(floor, D)
     return weights, means, covariances

@@ -57,6 +57,11 @@ cdef object empty(index length, index width=0, index depth=0):
     return np.PyArray_EMPTY(1 + (width > 0) + (depth > 0), shape, np.NPY_DOUBLE, 0)
 
 
+cdef inline double* values_of(fresh) noexcept:
+    """Of an array that `empty` has just made, and so unchecked."""
+    return <double*>np.PyArray_DATA(<np.ndarray>fresh)
+
+
 cdef object empty_indices(np.npy_intp length):
     return np.PyArray_EMPTY(1, &length, np.NPY_INTP, 0)
 

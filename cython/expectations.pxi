@@ -1,15 +1,17 @@
 # Averages over rows, from their components' moments alone.
 
 
-def mean_score(statistics, components):
-    """Return the mean log of weight times density, for rows shared out as the statistics say."""
-    cdef Point rows = point_of(statistics.weights, statistics.means, statistics.covariances)
-    cdef Point model = point_of(components.weights, components.means, components.factors)
+def mean_score(shares, row_means, covariances, weights, means, factors, given_offsets):
+    """Return the mean log of weight times density, for rows shared out with these moments.
+
+    Looking up so many attributes here would take longer than a small model's arithmetic.
+    """
+    cdef Point rows = point_of(shares, row_means, covariances)
+    cdef Point model = point_of(weights, means, factors)
     cdef index k, D = model.D
     if model.K != rows.K or rows.D != D or rows.matrices != model.matrices or rows.factor_size < D:
         raise ValueError("The statistics and the components are not of one model.")
-    given = components.offsets
-    cdef const double* offsets = NULL if given is None else doubles(given, model.K)
+    cdef const double* offsets = NULL if given_offsets is None else doubles(given_offsets, model.K)
     cdef Arena arena = Arena.__new__(Arena)
     cdef double* gaps = <double*>arena.take(TIER * D, sizeof(double))
     cdef double spread = 0, squares, total = 0

@@ -54,21 +54,14 @@ cdef Strengths strengths_of(array, index K) except *:
     return Strengths(rows, rows + K, rows + 2 * K, remainder)
 
 
-def posterior(Prior prior not None, double total, shares, row_means, own):
-    """Return the strengths and means, and turn `own` into the covariances.
-
-    Those begin as the covariances of the components' rows, in the layout of the prior's.
-    """
-    cdef Point rows = point_of(shares, row_means, own)
+cdef int weigh_with_prior(Prior prior, double total, const Point* rows, Strengths at,
+                          double* means) except -1:
+    """Write the strengths and means, and turn the rows' covariances into the posterior's."""
     cdef index k, c, i, j, K = rows.K, D = rows.D, size = rows.factor_size
     cdef double alpha = prior.concentration
     cdef double beta = prior.mean_precision, nu = prior.degrees_of_freedom
     cdef const double* prior_mean = doubles(prior.mean, D)
     cdef const double* prior_covariance = doubles(prior.covariance, size)
-    strengths = empty(4 if prior.stick_breaking else 3, K)
-    centres = empty(K, D)
-    cdef Strengths at = strengths_of(strengths, K)
-    cdef double* means = doubles(centres, K * D)
     cdef double* covariances = rows.factors
     cdef bint shared = rows.n_factors < K
     cdef double* gap
@@ -92,7 +85,7 @@ def posterior(Prior prior not None, double total, shares, row_means, own):
                 for j in range(D):
                     out[i * D + j] += share * (gap[i] * gap[j])
             else:
-                out[diagonal_entry(&rows, i)] += share * (gap[i] * gap[i]) * size / D
+                out[diagonal_entry(rows, i)] += share * (gap[i] * gap[i]) * size / D
         for i in range(D):
             gap[i] = rows.means[k * D + i] - pull * gap[i] if rows.weights[k] > 0 else prior_mean[i]
     for c in range(rows.n_factors):
@@ -100,7 +93,7 @@ def posterior(Prior prior not None, double total, shares, row_means, own):
         share, out = 1 / at.degrees[c], covariances + c * size
         for i in range(size):
             out[i] = prior_covariance[i] * share + out[i] * (count * share)
-    return strengths, centres
+    return 0
 
 
 cdef void list_arguments(const Strengths* at, const Point* model, double* out) noexcept nogil:
@@ -132,18 +125,12 @@ cdef double expect_log_weights(bint sticks, index K, const double* logs, const d
     return normaliser
 
 
-def expectations(strengths, means, factors):
-    """Return the weights and offsets that make a Gaussian's score its expected log-density.
-
-    Then the logarithm of the posterior's normalising constant, less the terms that no fit changes.
-    """
-    cdef index k, j, K = view_doubles(means).length
+cdef tuple expect_scores(Strengths at, Point model, Arena arena):
+    """As `expectations`; the model's weights are ignored."""
+    cdef index k, j, K = model.K, D = model.D, width = ceil_div(3 * K + model.n_factors * D, LANES)
     weights, offsets = empty(K), empty(K)
-    cdef Point model = point_of(weights, means, factors)
-    cdef Strengths at = strengths_of(strengths, K)
-    cdef double* offset = doubles(offsets, K)
-    cdef index D = model.D, width = ceil_div(3 * K + model.n_factors * D, LANES)
-    cdef Arena arena = Arena.__new__(Arena)
+    cdef double* offset = values_of(offsets)
+    model.weights = values_of(weights)
     cdef vec* gammas = <vec*>arena.take(2 * width, sizeof(vec))
     cdef double* logs = <double*>gammas
     cdef double* slopes = <double*>(gammas + width)
@@ -164,3 +151,30 @@ def expectations(strengths, means, factors):
         model.weights[k] = exp(max(offset[k], -700.0))
         offset[k] = min(offset[k] + 700, 0.0) + (expected - D / at.mean_precision[k]) / 2
     return weights, offsets, normaliser
+
+
+def expectations(strengths, means, factors):
+    """Return the weights and offsets that make a Gaussian's score its expected log-density.
+
+    Then the logarithm of the posterior's normalising constant, less the terms that no fit changes.
+    """
+    cdef Point model = point_of(strengths[0], means, factors)
+    return expect_scores(strengths_of(strengths, model.K), model, Arena.__new__(Arena))
+
+
+def posterior(Prior prior not None, double total, shares, row_means, own, int threads):
+    """Return the strengths, means, factors and expectations; turn `own` into the covariances.
+
+    Those begin as the covariances of the components' rows, in the layout of the prior's. If one
+    ends singular, the last two results are None.
+    """
+    cdef Point model = point_of(shares, row_means, own)
+    cdef Arena arena = Arena.__new__(Arena)
+    strengths = empty(4 if prior.stick_breaking else 3, model.K)
+    means, factors = empty(model.K, model.D), empty_like(own)
+    cdef Strengths at = strengths_of(strengths, model.K)
+    weigh_with_prior(prior, total, &model, at, values_of(means))
+    model.factors = values_of(factors)
+    if not factor_stack(stack_of(own), model.factors, threads, arena):
+        return strengths, means, None, None
+    return strengths, means, factors, expect_scores(at, model, arena)

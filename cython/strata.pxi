@@ -203,8 +203,8 @@ def strata_moments(Table table not None, patterns, centre, Moments moments, int 
     run_strata(&strata, arena)
     weights, means = empty(strata.count), empty(strata.count, D)
     covariances = empty(strata.count, D, 0 if moments == DIAGONAL else D)
-    cdef Result result = Result(0, doubles(weights, strata.count), doubles(means, strata.count * D),
-                                doubles(covariances, strata.count * size), NULL)
+    cdef Result result = Result(0, values_of(weights), values_of(means), values_of(covariances),
+                                NULL)
     cdef double* shift = <double*>arena.take(D, sizeof(double))
     for s in range(strata.count):
         summarise(&strata.each[s].job, moments, &result, shift)

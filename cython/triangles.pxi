@@ -1,5 +1,7 @@
 # Cholesky factors, their inverses and their products.
 
+from libc.string cimport memchr
+
 
 cdef bint cholesky(const double* matrix, index D, double* root) noexcept nogil:
     """Write the upper triangular root with root' root = matrix, if it is positive definite."""
@@ -81,26 +83,27 @@ cdef void factor_matrix(void* address, index k, int thread) noexcept nogil:
                                      job.rows + k * TIER * one.D)
 
 
+cdef int factor_stack(Stack given, double* factors, int threads, Arena arena) except -1:
+    """As `find_factors`, on threads."""
+    cdef Factoring job = Factoring(given, factors, NULL, NULL)
+    if not given.matrices:
+        return find_factors(&given, factors, NULL)
+    job.rows = <double*>arena.take(given.count * TIER * given.D, sizeof(double))
+    job.failed = <char*>arena.take(given.count, 1)
+    run_between_passes(factor_matrix, &job, given.count,
+                       given.count * entries_of(&given) * (given.D + 8.0 * LANES), threads)
+    return memchr(job.failed, True, given.count) == NULL
+
+
 def factorise(covariances, int threads):
     """Return the precision factors of C x D x D or C x D covariances, or None if one is singular.
 
     A matrix's factor U is upper triangular, with U U' its inverse.
     """
     covariances = contiguous(covariances)
-    cdef Stack given = stack_of(covariances)
-    cdef index k, size = given.count * entries_of(&given)
     factors = empty_like(covariances)
-    cdef Factoring job = Factoring(given, doubles(factors, size), NULL, NULL)
-    if not given.matrices:
-        return factors if find_factors(&given, job.factors, NULL) else None
-    cdef Arena arena = Arena.__new__(Arena)
-    job.rows = <double*>arena.take(given.count * TIER * given.D, sizeof(double))
-    job.failed = <char*>arena.take(given.count, 1)
-    run_between_passes(factor_matrix, &job, given.count, size * (given.D + 8.0 * LANES), threads)
-    for k in range(given.count):
-        if job.failed[k]:
-            return None
-    return factors
+    return factors if factor_stack(stack_of(covariances), values_of(factors), threads,
+                                   Arena.__new__(Arena)) else None
 
 
 cdef Stack matrices_of(array) except *:

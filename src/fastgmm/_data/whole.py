@@ -21,7 +21,8 @@ def lone_statistics(whole: Statistics, components: Components) -> Statistics | N
     """What a pass would give for one component, if it is in the layout of the moments."""
     if components.factors.ndim != whole.covariances.ndim:
         return None
-    fit = algebra.mean_score(whole, components)
+    model = components.weights, components.means, components.factors, components.offsets
+    fit = algebra.mean_score(whole.weights, whole.means, whole.covariances, *model)
     if not math.isfinite(fit):
         return None
     return Statistics(whole.total, fit, np.ones(1), whole.means, whole.covariances, whole.narrow)

@@ -27,10 +27,11 @@ class Posterior(Components):
         means: np.ndarray,
         covariances: np.ndarray | None,
         factors: np.ndarray,
+        expectations: tuple[np.ndarray, np.ndarray, float] | None = None,  # if they are known
     ) -> None:
         self.strengths, self.means, self.factors = strengths, means, factors
         self._covariances, self.verdict = covariances, None
-        self.weights, self.offsets, self.log_normaliser = algebra.expectations(
+        self.weights, self.offsets, self.log_normaliser = expectations or algebra.expectations(
             strengths, means, factors
         )
 
@@ -58,19 +59,32 @@ class Variational:
     def update(self, statistics: Statistics, last: Components | None) -> Posterior:
         own = self.ridge.add_to(statistics.covariances)
         covariances = self.family.estimate(own, statistics.weights)
-        strengths, means = algebra.posterior(
-            self.prior, statistics.total, statistics.weights, statistics.means, covariances
+        strengths, means, factors, expectations = algebra.posterior(
+            self.prior,
+            statistics.total,
+            statistics.weights,
+            statistics.means,
+            covariances,
+            self.threads,
         )
-        factors = algebra.factorise(covariances, self.threads)
         if factors is None:
             if not isinstance(self.ridge, AutoRidge):
                 raise SingularCovarianceError
             # Rounding lost the ridge beside the prior's terms.
             covariances = self.ridge.fresh().add_to(covariances)
             factors = factorise(covariances, self.threads)
-        return Posterior(strengths, means, covariances, factors)
+        return Posterior(strengths, means, covariances, factors, expectations)
 
     def objective(self, statistics: Statistics, before: Components, after: Any) -> float:
         """The evidence lower bound over all the rows."""
-        entropy = statistics.log_likelihood - algebra.mean_score(statistics, before)
+        score = algebra.mean_score(
+            statistics.weights,
+            statistics.means,
+            statistics.covariances,
+            before.weights,
+            before.means,
+            before.factors,
+            before.offsets,
+        )
+        entropy = statistics.log_likelihood - score
         return entropy * statistics.total + after.log_normaliser
