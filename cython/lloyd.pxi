@@ -13,6 +13,9 @@ cdef struct Looker:
     index* pending  # rows that are due
     index* doubtful  # those that the screen could not settle
     index n_doubtful
+    index* leaving  # rows whose sketches proved another centre nearer, and those centres
+    index* destinations
+    index n_leaving
     ivec* sketch
 
 cdef struct Reassigning:
@@ -101,10 +104,9 @@ cdef inline void set_bounds(const Reassigning* job, index row, index label, real
         job.movers.reaches[row] = reach - job.movers.travels[label]
 
 
-cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, index row,
-                            index label, real reach, real margin, index block) noexcept nogil:
+cdef inline void assign_row(const Reassigning* job, const Tile* tile, index p, index row,
+                            index label, index block) noexcept nogil:
     cdef const Source* source = job.source
-    set_bounds(job, row, label, reach, margin)
     if label == job.labels[row]:
         return
     cdef double weight = source.weight_scale
@@ -117,6 +119,26 @@ cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, i
         move_row(job, tile, p, job.labels[row], -1, weight, block)
     move_row(job, tile, p, label, 1, weight, block)
     job.labels[row] = <int>label
+
+
+cdef inline void settle_row(const Reassigning* job, const Tile* tile, index p, index row,
+                            index label, real reach, real margin, index block) noexcept nogil:
+    set_bounds(job, row, label, reach, margin)
+    assign_row(job, tile, p, row, label, block)
+
+
+cdef void move_leavers(const Reassigning* job, Looker* looker, index block) noexcept nogil:
+    cdef Tile* tile = &looker.tile
+    cdef index p, n, first = 0
+    tile.broad = job.model.D >= LONG_ROW
+    while first < looker.n_leaving:
+        n = min(looker.n_leaving - first, tile.stride * LANES)
+        load_rows(job.source, looker.leaving + first, n, tile)
+        for p in range(n):
+            assign_row(job, tile, p, looker.leaving[first + p], looker.destinations[first + p],
+                       block)
+        first += n
+    looker.n_leaving = 0
 
 
 cdef void measure_rows(const Reassigning* job, const index* rows, index n, Tile* tile,
@@ -181,9 +203,12 @@ cdef void confirm_labels(const Reassigning* job, Looker* looker, index start, in
                 job.due[row] = INFINITY  # until it is measured
                 doubt(looker, row)
                 vote -= 1
-            elif label == job.labels[row]:
-                set_bounds(job, row, label, (<real*>bounds.most)[p], margin)
-                vote += 1
+                continue
+            set_bounds(job, row, label, (<real*>bounds.most)[p], margin)
+            looker.leaving[looker.n_leaving], looker.destinations[looker.n_leaving] = row, label
+            looker.n_leaving += label != job.labels[row]
+            vote += 1
+    move_leavers(job, looker, block)
     slice_totals(&job.waves, block, K)[0] += vote
 
 
@@ -218,6 +243,8 @@ cdef Looker* allocate_lookers(const Reassigning* job, index stride, Arena arena)
         lookers[thread].pending = <index*>arena.take(stride * LANES, sizeof(index))
         if job.screen != NULL:
             lookers[thread].doubtful = <index*>arena.take(job.blocks.size, sizeof(index))
+            lookers[thread].leaving = <index*>arena.take(job.blocks.size, sizeof(index))
+            lookers[thread].destinations = <index*>arena.take(job.blocks.size, sizeof(index))
             lookers[thread].sketch = <ivec*>arena.take(sketch_size(job.screen), sizeof(vec))
     return lookers
 

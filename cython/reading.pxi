@@ -52,7 +52,8 @@ ctypedef fused common_type:
     double
 
 
-cdef void convert_rows(const common_type* data, const Source* source, Tile* tile) noexcept nogil:
+cdef void convert_rows(const common_type* data, const Source* source, Tile* tile,
+                       bint scattered) noexcept nogil:
     """Long rows are converted a vector at a time, and transposed afterwards."""
     cdef index j, p, t, D = source.n_features, width = ceil_div(D, LANES), stride = tile.stride
     cdef const common_type* row
@@ -60,6 +61,8 @@ cdef void convert_rows(const common_type* data, const Source* source, Tile* tile
     for p in range(tile.n_vectors * LANES):
         row = <const common_type*>(<const char*>data + tile.offsets[p])
         out = <real*>(tile.copy + p * width)
+        if scattered and p + 2 < tile.n_rows:
+            fetch_run(<const char*>data + tile.offsets[p + 2], D * sizeof(common_type))
         tile.copy[(p + 1) * width - 1] = splat(0)
         for j in range(D):
             out[j] = <real>row[j]
@@ -78,7 +81,7 @@ cdef void read_rows(const common_type* data, const Source* source, Tile* tile,
     cdef const char* first
     cdef real* out
     if source.column_stride == sizeof(common_type) and source.n_features >= LONG_ROW and LANES > 1:
-        convert_rows(data, source, tile)
+        convert_rows(data, source, tile, not consecutive and source.order == NULL)
         return
     for j in range(source.n_features):
         first, out = <const char*>data + j * source.column_stride, column(tile, j)

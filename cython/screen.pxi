@@ -3,6 +3,9 @@
 # Integer products are four times as quick as float64's, and rounding moves a point by no more than
 # half a cell's diagonal. So the look proves which centre is nearest to all but a few rows, and only
 # those need exact distances.
+#
+# In many dimensions, centres lie close together beside their rows. Then they get a finer grid, and
+# rounding a row changes all its distances nearly alike.
 
 cdef extern from "simd.h" nogil:
     ctypedef int ivec
@@ -17,6 +20,7 @@ cdef extern from "simd.h" nogil:
 
 cdef enum:
     GRID_RADIUS = 32000  # in cells; within it, no sum overflows
+    LOWEST_SUM = -2 * GRID_RADIUS * GRID_RADIUS
     SWATH = STRIP * PARTS  # vectors of rows that are screened together
     SKETCH_BYTES = 1 << 25  # at most, for rounded rows that are kept
 
@@ -25,6 +29,7 @@ cdef struct Screen:
     real* origin  # D
     real* scales  # D: cells in a unit of each feature
     real cell  # its width, in the units of a score's root
+    real farthest, fineness  # of the centres, in cells; and their own cells in one of those
     int label_mask  # a label rides in the low bits of its centre's sum
     int* centres  # whole bunches x n_pairs
     int* biases  # whole bunches: minus half each centre's square
@@ -52,29 +57,40 @@ cdef int allocate_screen(Screen* screen, const Model* model, origin, Arena arena
     screen.centres = <int*>arena.zeros(round_up(K, BUNCH) * screen.n_pairs, sizeof(int))
     screen.biases = <int*>arena.take(round_up(K, BUNCH), sizeof(int))
     for j in range(K, round_up(K, BUNCH)):
-        screen.biases[j] = -2 * GRID_RADIUS * GRID_RADIUS
+        screen.biases[j] = LOWEST_SUM
     for j in range(D):
         screen.origin[j] = <real>given[j]
     return 0
 
 
+cdef inline double in_cells(const Screen* screen, const real* point, index j) noexcept nogil:
+    return (point[j] - screen.origin[j]) * screen.scales[j]
+
+
 cdef bint place_centres(Screen* screen, const Model* model, double radius) noexcept nogil:
     """Lay the grid out to this distance, and say whether all the centres are on it."""
     cdef index k, j, D = screen.D
-    cdef double value, square
+    cdef double value, square, highest = 0
     cdef int* pairs
     screen.cell = <real>(radius * TO_BITS / GRID_RADIUS)
     for j in range(D):
         screen.scales[j] = <real>(diagonal_factor(model, 0, j) * GRID_RADIUS / radius)
     for k in range(screen.K):
+        square = 0
+        for j in range(D):
+            square += in_cells(screen, model.means + k * D, j) ** 2
+        if not sqrt(square) + sqrt(D) <= GRID_RADIUS:
+            return False
+        highest = max(highest, square)
+    screen.farthest = <real>(sqrt(highest) + sqrt(D))
+    screen.fineness = GRID_RADIUS / screen.farthest
+    for k in range(screen.K):
         pairs, square = screen.centres + k * screen.n_pairs, 0
         for j in range(D):
-            value = rint((model.means[k * D + j] - screen.origin[j]) * screen.scales[j])
+            value = rint(in_cells(screen, model.means + k * D, j) * screen.fineness)
             square += value * value
-            if not square <= GRID_RADIUS * GRID_RADIUS:
-                return False
             pairs[j // 2] = pairs[j // 2] + <int>value * 65536 if j % 2 else <int>value & 0xffff
-        screen.biases[k] = -<int>(square / 2)
+        screen.biases[k] = -<int>(square / screen.fineness / 2)
     return True
 
 
@@ -123,22 +139,36 @@ cdef inline ivec* sketch_at(const Screen* screen, const Sketches* kept, index ro
     return kept.swaths + row // (SWATH * LANES) * sketch_size(screen)
 
 
-cdef void sum_products(const Screen* screen, index k, const ivec* sketch, ivec* out) noexcept nogil:
-    """Write x.c - c.c / 2, which is highest for the nearest, for a bunch of centres c from k on."""
+cdef inline void sum_products(const index count, const Screen* screen, index k, const ivec* sketch,
+                              ivec* out) noexcept nogil:
+    """Write x.c - c.c / 2, which is highest for the nearest, for `count` centres c from k on."""
     cdef index pair, a, b, n_pairs = screen.n_pairs
+    cdef index pace = ceil_div(STRIP * VEC_BYTES, ceil_div(screen.K, BUNCH))
     cdef const int* centres = screen.centres + k * n_pairs
+    cdef const char* next_swath = <const char*>(sketch + sketch_size(screen))
+    cdef const char* ahead = next_swath + k // BUNCH * n_pairs * pace
     cdef ivec sums[BUNCH][STRIP]
-    for a in range(BUNCH):
+    for a in range(count):
         for b in range(STRIP):
             sums[a][b] = isplat(screen.biases[k + a])
     for pair in range(n_pairs):
-        for a in range(BUNCH):
+        ahead = fetch(2 * VEC_BYTES, ahead, pace)
+        for a in range(count):
             for b in range(STRIP):
                 sums[a][b] += pair_products(sketch[pair * STRIP + b],
                                             isplat(centres[a * n_pairs + pair]))
     for a in range(BUNCH):
         for b in range(STRIP):
-            out[a * STRIP + b] = sums[a][b]
+            out[a * STRIP + b] = sums[a][b] if a < count else isplat(LOWEST_SUM)
+
+
+cdef void sum_bunch(const Screen* screen, index k, const ivec* sketch, ivec* out) noexcept nogil:
+    if screen.K - k <= BUNCH // 3:
+        sum_products(BUNCH // 3, screen, k, sketch, out)
+    elif screen.K - k <= 2 * BUNCH // 3:
+        sum_products(2 * BUNCH // 3, screen, k, sketch, out)
+    else:
+        sum_products(BUNCH, screen, k, sketch, out)
 
 
 cdef inline void screen_swath(const bint margins, const Screen* screen, const ivec* sketch,
@@ -150,9 +180,9 @@ cdef inline void screen_swath(const bint margins, const Screen* screen, const iv
     cdef ivec second[STRIP]
     cdef ivec key
     for b in range(STRIP):
-        top[b] = second[b] = isplat(-2 * GRID_RADIUS * GRID_RADIUS)
+        top[b] = second[b] = isplat(LOWEST_SUM)
     while k < screen.K:
-        sum_products(screen, k, sketch, sums)
+        sum_bunch(screen, k, sketch, sums)
         for a in range(BUNCH):
             for b in range(STRIP):
                 key = sums[a * STRIP + b] & ~mask | <int>(k + a) if margins else sums[a * STRIP + b]
@@ -160,17 +190,22 @@ cdef inline void screen_swath(const bint margins, const Screen* screen, const iv
         k += BUNCH
 
     cdef const vec* squares = <const vec*>(sketch + n_pairs * STRIP)
-    # Room for the labels' bits, for rounding in float32, and for a diagonal of a cell.
-    cdef real slack = 2.0 * mask + 4e3, blur = <real>(1.02 * sqrt(screen.D)), cell = screen.cell
-    cdef vec nearest, next_nearest
+    cdef real slack = 2.0 * mask + 4e3  # room for the labels' bits, and for rounding in float32
+    cdef real blur = <real>(0.51 * sqrt(screen.D))  # the most that rounding moves a row
+    cdef real haze = blur / screen.fineness  # and a centre
+    cdef real sway = 4 * blur * screen.farthest  # and the difference of two squared distances
+    cdef real scale = 2 / screen.fineness, cell = screen.cell
+    cdef vec nearest, near, far
     for b in range(STRIP):
         for part in range(PARTS):
             t = b * PARTS + part
-            nearest = squares[t] - part_as_reals(top[b], part) * <real>2
+            nearest = squares[t] - part_as_reals(top[b], part) * scale
             if not margins:
-                out.least[t] = vmax(vsqrt(nearest - slack) - blur, splat(0)) * cell
+                out.least[t] = vmax(vsqrt(nearest - slack) - (blur + haze), splat(0)) * cell
                 continue
-            next_nearest = squares[t] - part_as_reals(second[b], part) * <real>2
+            near = vsqrt(nearest + slack) + haze
+            far = vsqrt(squares[t] - part_as_reals(second[b], part) * scale - slack) - haze
             out.label[t] = part_as_reals(top[b] & mask, part)
-            out.most[t] = (vsqrt(nearest + slack) + blur) * cell
-            out.margin[t] = (vsqrt(next_nearest - slack) - blur) * cell - out.most[t]
+            out.most[t] = (near + blur) * cell
+            out.margin[t] = vmax(((far - near) * (far + near) - sway) / (far + near + (blur + blur)),
+                                 far - near - (blur + blur)) * cell

@@ -800,6 +800,21 @@ def test_lloyds_steps_skip_only_rows_that_would_not_move(rng, lanes, N, D, K, ap
 
 
 @each_kernel
+@pytest.mark.parametrize("D", [16, 200])
+@pytest.mark.parametrize("apart", [300, 3000, 20_000])
+def test_the_screen_allows_for_the_worst_rounding_of_rows(rng, lanes, D, apart):
+    # The grid's cells are units. Rounded to it, many of these rows would cross the border.
+    X = np.rint(rng.normal(size=(1000, D // 2)) * 5000 / np.sqrt(D))
+    X = np.c_[X, -X] + 63 / 128
+    X[:, 0] -= rng.integers(D, size=1000)
+    X = X[X.sum(axis=1) != 0]
+    means = rounded(np.outer([1, -1], np.full(D, apart / np.sqrt(D))))
+    state = lanes.module.Assignments(lanes.table(X.astype(lanes.dtype)), 2, (np.zeros(D), 32_000))
+    centres = SimpleNamespace(weights=np.ones(2), means=means, factors=np.ones((1, 1)))
+    assert_array_equal(state.step(centres, 1)[0], np.bincount(X.sum(axis=1) < 0))
+
+
+@each_kernel
 @pytest.mark.parametrize(("D", "K"), [(2, 96), (9, 130)])
 @pytest.mark.parametrize("reach", [0.9, 1.6, 2.5])
 def test_watching_the_centres_that_move_most_misses_no_row(rng, lanes, D, K, reach):
