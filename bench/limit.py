@@ -66,7 +66,7 @@ def reading_seconds(problem: Problem) -> float:
 
 
 def limit_seconds(problem: Problem) -> float:
-    """NaN for tied and spherical covariances, whose operations have not been counted."""
+    """Of an iteration; NaN for tied and spherical covariances, which have not been counted."""
     n_rows, width = problem.X.shape
     counted = {"full": width * (width + 1) + 5 * width + 22, "diag": 4 * width + 22}
     operations = n_rows * problem.n_components * counted.get(problem.covariance_type, math.nan)
@@ -80,6 +80,14 @@ def scoring_seconds(problem: Problem) -> float:
     whitenings = {"full": K, "tied": 1}.get(problem.covariance_type, 0)
     operations = n_rows * (whitenings * width * (width + 1) / 2 + 2 * K * width)
     return float(operations * problem.X.itemsize / 8 / multiply_add_rate())
+
+
+def fit_seconds(problem: Problem, n_steps: int, n_iterations: int) -> float:
+    """The same for k-means++, Lloyd's steps and EM: a multiply-add a feature for each distance."""
+    K = problem.n_components
+    distances = 1 + (K - 1) * (2 + int(math.log(K))) + n_steps * K
+    start = problem.X.nbytes / 8 * distances / multiply_add_rate()
+    return start + n_iterations * limit_seconds(problem)
 
 
 def limit_note() -> str:

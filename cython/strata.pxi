@@ -130,8 +130,9 @@ cdef int plan_strata(Strata* strata, const Pass* job, int threads, Arena arena) 
     cdef index s, k, a, size = HEADER + model.K * count_entries(job.kind, model.D)
     cdef index stride = tile_vectors(&strata.source, model, job.kind)
     cdef Pass* own
+    # Fetching takes a round of turns to get ahead of the reading, so blocks are long.
     strata.blocks = cut_blocks(strata.source.n_rows, stride * LANES, scoring_cost(model) + size,
-                               threads, BLOCK_ROWS * strata.count)
+                               threads, max(BLOCK_ROWS * strata.count, strata.source.n_rows // 64))
     plan_waves(&strata.waves, &strata.blocks, strata.count * size, arena)
     strata.cursors = <index*>arena.take(threads * round_up(2 * strata.count, 8), sizeof(index))
     for s in range(strata.count):

@@ -319,6 +319,14 @@ def test_scratch_for_wide_matrices_is_a_small_multiple_of_the_model(rng):
     assert extra_memory(lambda: model.fit(X)) < 12 * model.covariances_.nbytes
 
 
+@pytest.mark.parametrize("start", ["auto", "kmeans", "rows"])
+def test_the_start_on_a_wide_table_with_holes_copies_only_part_of_it(rng, start):
+    X = np.tile(rng.standard_normal((501, 2500)), (18, 1))
+    X[::3, 0] = np.nan
+    model = GaussianMixture(2, covariance_type="diag", init_params=start, max_iter=3, n_threads=1)
+    assert extra_memory(lambda: model.set_params(random_state=0).fit(X)) < 0.7 * X.nbytes
+
+
 @pytest.fixture(scope="module")
 def million():
     rows = np.random.default_rng(0).standard_normal((1_000_000, 8))

@@ -4,32 +4,43 @@ import math
 from functools import partial
 
 import numpy as np
-from sklearn import mixture
+from sklearn import cluster, mixture
 
 import fastgmm
 
 from ..data import COVARIANCE_TYPES, Case, Shape
 from ..engines import OURS, SKLEARN, SKLEARN_DEFAULTS
-from ..limit import scoring_seconds
+from ..limit import fit_seconds, scoring_seconds
 from ..options import Options
 from ..peers.scikit_learn import is_small, race_with
 from ..report import Report
-from ..table import Table, agree, percent
+from ..table import Check, Table, agree, percent
 from ..timing import seconds
 from .fit import fit
 from .iteration import REACHABLE_SHARE, SHARE
 
 SIZES = ((100_000, 3, 5), (30_000, 16, 16), (2000, 10, 3), (10_000, 128, 5))
 SHAPES = [Shape(*size, kind) for size in SIZES for kind in COVARIANCE_TYPES]
-SHAPES += [Shape(5000, 300, 3), Shape(10_000, 300, 20, "diag")]  # the hardest that we know
+# The hardest that we know.
+SHAPES += [Shape(5000, 300, 3), Shape(10_000, 300, 20, "diag"), Shape(5000, 784, 10, "diag")]
 METHODS = ("predict", "predict_proba", "score_samples")
 TARGET, MEAN_TARGET = 8, 15
 NOTE = (
     "`fit` has scikit-learn's settings and seed. The other methods run on one and the same model "
     "in both libraries, and their whole outputs are compared. Their limit counts only the squared "
-    "distances: 2D multiply-adds a row and component, and D(D+1)/2 for each matrix. Where a target "
+    "distances: 2D multiply-adds a row and component, and D(D+1)/2 for each matrix. That of `fit` "
+    "counts its EM iterations, and D for each distance in scikit-learn's k-means. Where a target "
     f"would need over {REACHABLE_SHARE:.0%} of it, that share is the target."
 )
+
+
+def add_row(
+    table: Table, label: str, taken: dict[str, float], check: Check | None, limit: float
+) -> None:
+    """The limit may be NaN."""
+    reachable = taken.get(SKLEARN, math.nan) / limit * REACHABLE_SHARE
+    cells = {} if math.isnan(limit) else {SHARE: percent(limit / taken[OURS])}
+    table.compare(label, taken, SKLEARN, reachable if reachable < TARGET else TARGET, check, cells)
 
 
 def add_rows(table: Table, case: Case, with_peer: bool, options: Options) -> None:
@@ -49,7 +60,9 @@ def add_rows(table: Table, case: Case, with_peer: bool, options: Options) -> Non
         runs = race_with(our_fit, their_fit, rounds, is_small(problem.X))
         bounds = [run.result.lower_bound_ for run in runs.values()]
         check = agree(bounds[0], bounds[1], 1e-8) if with_peer else None
-        table.compare(fit_label, seconds(runs), SKLEARN, TARGET, check)
+        start = cluster.KMeans(problem.n_components, n_init=1, random_state=0).fit(problem.X)
+        limit = fit_seconds(problem, start.n_iter_, runs[OURS].result.n_iter_)
+        add_row(table, fit_label, seconds(runs), check, limit)
 
     model = our_fit()
     twin = model.to_sklearn()
@@ -58,12 +71,8 @@ def add_rows(table: Table, case: Case, with_peer: bool, options: Options) -> Non
         theirs = partial(getattr(twin, method), X) if with_peer else None
         runs = race_with(partial(getattr(model, method), X), theirs, rounds, is_small(X))
         check = agree(runs[OURS].result, runs[SKLEARN].result, 1e-8) if with_peer else None
-        taken, target, cells = seconds(runs), float(TARGET), {}
-        if n_rows is None:
-            limit = scoring_seconds(problem)
-            cells[SHARE] = percent(limit / taken[OURS])
-            target = min(target, taken.get(SKLEARN, math.nan) / limit * REACHABLE_SHARE)
-        table.compare(label, taken, SKLEARN, target, check, cells)
+        limit = scoring_seconds(problem) if n_rows is None else math.nan
+        add_row(table, label, seconds(runs), check, limit)
 
 
 def run(report: Report, options: Options) -> None:

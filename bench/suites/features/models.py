@@ -19,7 +19,11 @@ from ..fit import fit
 COST = "relative cost"
 COLUMN_SHAPE = Shape(100_000, 1, 10)
 MODEL_SHAPE = Shape(100_000, 8, 8)
-FEW_PATTERN_SHAPES = (SHAPES[3], *(Shape(100_000, 16, 16, kind) for kind in COVARIANCE_TYPES))
+FEW_PATTERN_SIZES = ((100_000, 16, 16), (100_000, 40, 4), (1_000_000, 8, 2))
+FEW_PATTERN_SHAPES = (
+    SHAPES[3],
+    *(Shape(*size, kind) for size in FEW_PATTERN_SIZES for kind in COVARIANCE_TYPES),
+)
 SCATTERED_SHAPES = tuple(
     Shape(N, D, 16, kind) for N, D in ((50_000, 16), (20_000, 32)) for kind in COVARIANCE_TYPES
 )

@@ -88,6 +88,11 @@ def _at_places(chunk: ArrayRows, places: np.ndarray) -> Selection:
     return _select(chunk, np.intersect1d(places - chunk.first, _live(chunk)))
 
 
+def affordable(rows: Rows, size: int) -> int:
+    """So many rows, or fewer if they are so long that a copy would pass 32 MB."""
+    return min(size, max(128, (4 << 20) // rows.n_features))
+
+
 def in_memory(rows: Rows, size: int) -> ArrayRows:
     """The rows themselves if they are few, live and at hand; otherwise a thinned copy."""
     survey = rows.survey
@@ -96,16 +101,21 @@ def in_memory(rows: Rows, size: int) -> ArrayRows:
     return gathered(thinned(rows, size), rows)
 
 
-def filled(X: np.ndarray, rows: Rows) -> np.ndarray:
-    """A float64 copy of some rows, with the columns' medians, which no outlier moves, in holes."""
-    X = np.array(X, np.float64, order="C")
-    if not rows.survey.has_holes:
-        return X
+def _medians(rows: Rows) -> np.ndarray:
     if "medians" not in rows.memo:
-        ordered = np.sort(in_memory(rows, 2048).X, axis=0)  # NaN last
+        ordered = np.sort(in_memory(rows, affordable(rows, 2048)).X, axis=0)  # NaN last
         middles = ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(rows.n_features)]
         rows.memo["medians"] = np.where(np.isnan(middles), rows.survey.low, middles)
-    return np.where(np.isnan(X), rows.memo["medians"], X)
+    return rows.memo["medians"]
+
+
+def filled(X: np.ndarray, rows: Rows) -> np.ndarray:
+    """A float64 copy of some rows, with the columns' medians, which no outlier moves, in holes."""
+    medians = _medians(rows) if rows.survey.has_holes else None
+    X = np.array(X, np.float64, order="C")
+    if medians is not None:
+        np.copyto(X, medians, where=np.isnan(X))
+    return X
 
 
 def gathered(selection: Selection, source: Rows) -> ArrayRows:

@@ -10,7 +10,7 @@ import numpy as np
 from fastgmm._components import Components
 from fastgmm._data import ArrayRows, Rows
 from fastgmm._data.arrays import Bulk
-from fastgmm._data.sampling import at_quantiles, farthest, filled, thinned
+from fastgmm._data.sampling import affordable, at_quantiles, farthest, filled, thinned
 from fastgmm._native.codes import Moments, Output
 
 Draws = np.random.RandomState | np.random.Generator
@@ -24,7 +24,7 @@ def plain_units(rows: Rows) -> np.ndarray:
 def spread_seeds(rows: ArrayRows, K: int, variances: np.ndarray, draws: Draws) -> np.ndarray:
     """K rows that lie far apart."""
     if rows.survey.has_holes:
-        rows = _without_holes(rows, max(1 << 14, 16 * K))
+        rows = _without_holes(rows, max(affordable(rows, 1 << 14), 16 * K))
     n_candidates, quantile = 2 + int(math.log(K)), draws.random(1)
     if rows.weights is None:
         first = int(quantile[0] * len(rows.X))
@@ -46,10 +46,12 @@ def _without_holes(rows: ArrayRows, size: int) -> ArrayRows:
     """With their holes filled, rows lie where no cluster is, so they count for little."""
     if not rows.survey.has_partial_rows:
         return ArrayRows(rows.X, rows.live_weights(), rows.threads)
-    _, X, weights = thinned(rows, size)
-    counts = np.isnan(X).sum(axis=1)
-    weights = weights * np.where(counts > counts.min(), 0.02, 1)
-    return ArrayRows(filled(X, rows), weights, rows.threads)
+    if ("filled", size) not in rows.memo:
+        _, X, weights = thinned(rows, size)
+        counts = np.isnan(X).sum(axis=1)
+        weights = weights * np.where(counts > counts.min(), 0.02, 1)
+        rows.memo["filled", size] = ArrayRows(filled(X, rows), weights, rows.threads)
+    return rows.memo["filled", size]
 
 
 def lloyd(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgmm._data import Rows
-from fastgmm._data.sampling import in_memory
+from fastgmm._data.sampling import affordable, in_memory
 from fastgmm._native import algebra
 
 N_ROWS = 2048
@@ -52,7 +52,7 @@ def _measure(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     too_small = varying & (survey.spread < NARROWEST)
     if too_small.any():
         raise ValueError(_beyond_float64(rows, int(too_small.argmax()), "small"))
-    columns = np.array(in_memory(rows, N_ROWS).X.T, np.float64, order="C")
+    columns = np.array(in_memory(rows, affordable(rows, N_ROWS)).X.T, np.float64, order="C")
     columns.sort(axis=1)
     deviations = algebra.deviations(columns, ROUNDING)
     np.copyto(deviations, survey.spread, where=np.isnan(deviations))
