@@ -195,7 +195,7 @@ cdef inline void screen_swath(const bint margins, const Screen* screen, const iv
     cdef real haze = blur / screen.fineness  # and a centre
     cdef real sway = 4 * blur * screen.farthest  # and the difference of two squared distances
     cdef real scale = 2 / screen.fineness, cell = screen.cell
-    cdef vec nearest, near, far
+    cdef vec nearest, near, far, gap
     for b in range(STRIP):
         for part in range(PARTS):
             t = b * PARTS + part
@@ -207,5 +207,5 @@ cdef inline void screen_swath(const bint margins, const Screen* screen, const iv
             far = vsqrt(squares[t] - part_as_reals(second[b], part) * scale - slack) - haze
             out.label[t] = part_as_reals(top[b] & mask, part)
             out.most[t] = (near + blur) * cell
-            out.margin[t] = vmax(((far - near) * (far + near) - sway) / (far + near + (blur + blur)),
-                                 far - near - (blur + blur)) * cell
+            gap = ((far - near) * (far + near) - sway) / (far + near + (blur + blur))
+            out.margin[t] = vmax(gap, far - near - (blur + blur)) * cell
