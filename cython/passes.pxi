@@ -30,10 +30,13 @@ cdef int choose_centres(Pass* job, Moments moments, const double* new_means,
     elif job.source.has_holes:
         pack_precisions(&job.precisions, model, arena)
         shortcuts = False
-    job.pooling = shortcuts and moments == POOLED and model.amplification < AMPLIFICATION
+    cdef bint at_once = shortcuts and model.feature_amplification < AMPLIFICATION
+    cdef bint bulky = K * triangle(D) > 100_000  # a matrix each would cost more than their rows
+    job.pooling = NO_POOL if moments != POOLED else ONE_CENTRE if at_once else (
+        OWN_CENTRES if bulky and not job.source.has_holes else NO_POOL)
     job.kind = MEANS if job.pooling else FULL if moments == POOLED else moments
     job.near = NULL
-    if job.stand_in != NULL or (shortcuts and (job.pooling or moments == DIAGONAL)
+    if job.stand_in != NULL or (shortcuts and (job.pooling == ONE_CENTRE or moments == DIAGONAL)
                                 and K > 2 and D > GROUP):
         job.near = <char*>arena.take(K, 1)
     for k in range(K):

@@ -48,7 +48,7 @@ cdef int gather_linearly(const Source* source, Strata* strata, const Point* at,
         return False
     set_up_pass(&job, source, &model, False, arena)
     choose_centres(&job, POOLED, NULL, arena)
-    job.pooling = False
+    job.pooling = NO_POOL
     if strata == NULL:
         model.base += left_out_of_scores(&model, at, &whole, arena)
         run_pass(&job, threads, arena)

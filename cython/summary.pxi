@@ -44,13 +44,15 @@ cdef bint unpool(const Pass* job, const double* entries, const Result* result,
     The scratch is K x D.
     """
     cdef index k, i, j, K = job.model.K, D = job.model.D
-    cdef const real* origin = job.centres + job.model.heaviest * job.centre_step
+    cdef const real* origin
     cdef const double* own
     cdef double* out = result.covariances
     cdef double root, scale = 1 / entries[0]
     cdef bint cancelled = False
     for k in range(K):
         own = job.waves.totals + HEADER + k * (D + 1)
+        origin = job.centres + job.centre_step * (
+            k if job.pooling == OWN_CENTRES else job.model.heaviest)
         root = sqrt(own[0] * scale)
         for i in range(D):
             gaps[k * D + i] = 0 if not own[0] > 0 else root * (

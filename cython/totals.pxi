@@ -3,6 +3,11 @@
 cdef enum:
     HEADER = 2  # a block's totals start with its weight and its log2-likelihood
 
+cdef enum Pooling:  # whether one more component takes the products of all the rows
+    NO_POOL
+    ONE_CENTRE  # once, about the heaviest component's centre
+    OWN_CENTRES  # for each component, about its own
+
 cdef struct Worker:
     Tile tile
     Holes holes
@@ -19,7 +24,7 @@ cdef struct Pass:
     bint hard
     index n_gathered  # components whose moments are totalled: all, or all but the last
     char* near  # K, or NULL: which components are centred on the heaviest one's mean
-    bint pooling  # one more component, about the heaviest centre, takes the products of all rows
+    Pooling pooling
     real* negligible  # K: rows of which a component has no larger share are left out of it
     real* centres  # K rows of whole vectors
     index centre_step, stride
@@ -59,9 +64,13 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
             fill_holes_again(holes, model, k, tile)
         add_moments(&worker.own, k, tile, tile.scores + k * tile.stride, tile.scale,
                     job.negligible[k])
+        if job.pooling == OWN_CENTRES:
+            worker.pooled.centres = job.centres + k * job.centre_step
+            add_moments(&worker.pooled, 0, tile, tile.scores + k * tile.stride, tile.scale,
+                        job.negligible[k])
     if by_product:
         add_about_one_centre(&worker.own, tile, job.near, model.heaviest)
-    if job.pooling:
+    if job.pooling == ONE_CENTRE:
         if has_holes:
             apply_mean_shifts(holes, model.D, tile)
         for t in range(tile.n_vectors):
@@ -119,7 +128,7 @@ cdef index tile_vectors(const Source* source, const Model* model, Moments kind) 
 cdef int plan_pass(Pass* job, int threads, Arena arena) except -1 nogil:
     cdef const Model* model = job.model
     cdef index n_totals = HEADER + model.K * count_entries(job.kind, model.D)
-    n_totals += job.pooling * count_entries(FULL, model.D)
+    n_totals += (job.pooling != NO_POOL) * count_entries(FULL, model.D)
     job.stride = tile_vectors(job.source, model, FULL if job.pooling else job.kind)
     job.blocks = cut_blocks(job.source.n_rows, job.stride * LANES, scoring_cost(model) + n_totals,
                             threads)

@@ -319,6 +319,12 @@ def test_scratch_for_wide_matrices_is_a_small_multiple_of_the_model(rng):
     assert extra_memory(lambda: model.fit(X)) < 12 * model.covariances_.nbytes
 
 
+def test_tied_components_far_apart_need_no_matrix_each(rng):
+    X = rng.standard_normal((2000, 200)) + 1e4 * rng.standard_normal((40, 200)).repeat(50, axis=0)
+    model = GaussianMixture(40, covariance_type="tied", n_threads=1, **SKLEARN_DEFAULTS)
+    assert extra_memory(lambda: model.set_params(random_state=0).fit(X)) < 20 * 200 * 200 * 8
+
+
 @pytest.mark.parametrize("start", ["auto", "kmeans", "rows"])
 def test_the_start_on_a_wide_table_with_holes_copies_only_part_of_it(rng, start):
     X = np.tile(rng.standard_normal((501, 2500)), (18, 1))

@@ -444,6 +444,13 @@ def test_holes_among_components_near_and_far(rng, family, D, K, separation):
     check_accumulate(X, model, family, rng.integers(0, 4, len(X)) * 1.0)
 
 
+@pytest.mark.parametrize(("D", "separation"), [(40, 30), (101, 300), (104, 3000)])
+@pytest.mark.parametrize("hard", [False, True])
+def test_tied_components_far_apart_share_their_products(D, separation, hard):
+    X, model = problem(900, D, 20, "tied", separation)
+    check_accumulate(X, model, "tied", hard=hard)
+
+
 def with_few_patterns(X, share=0.3):
     X, (first, every_other) = X.copy(), np.random.default_rng(1).random((2, len(X))) < share
     X[first, 0] = np.nan
