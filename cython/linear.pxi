@@ -11,7 +11,7 @@ cdef int score_linearly(Model* model, const Point* at, Arena arena) except -1 no
 
     Say whether it did: not if they lie so far apart that their differences would lose digits.
     """
-    find_amplification(model, arena)
+    model.amplification = amplification_of(model, arena)
     if not model.amplification < AMPLIFICATION:
         return False
     cdef index k, j, D = model.D

@@ -38,7 +38,6 @@ cdef struct Model:
     index heaviest
     # A shared triangular factor may whiten each row once, about the heaviest component's mean.
     double amplification  # of rounding error in a square, by working about that one origin
-    double feature_amplification  # and in the square of any one feature
     real* whitened_means  # K x D, or NULL
     real* scaled_means  # K x D, or NULL: means times axis-aligned factors
     double* slopes  # K x D: for the linear metric, unrounded and not in bits
@@ -138,25 +137,23 @@ cdef void whiten_gap(const Model* model, index k, double* out) noexcept nogil:
     whiten(model.given_factors, model.D, out)
 
 
-cdef int find_amplification(Model* model, Arena arena) except -1 nogil:
+cdef double amplification_of(const Model* model, Arena arena) except -1 nogil:
     cdef index k, j, D = model.D
     cdef double* precision = <double*>arena.take(D, sizeof(double))
-    cdef double distance, term, most = 0, most_in_one = 0
+    cdef double distance, most = 0
     for j in range(D):
         precision[j] = sum_of_squares(model.given_factors + j * (D + 1), D - j)
     for k in range(model.K):
         distance = 0
         for j in range(D):
-            term = gap_from_heaviest(model, k, j) ** 2 * precision[j]
-            distance, most_in_one = distance + term, max(most_in_one, term)
+            distance += gap_from_heaviest(model, k, j) ** 2 * precision[j]
         most = max(most, distance)
-    model.amplification, model.feature_amplification = most, most_in_one
-    return 0
+    return most
 
 
 cdef int plan_whitening(Model* model, Arena arena) except -1 nogil:
     cdef index k, j, D = model.D
-    find_amplification(model, arena)
+    model.amplification = amplification_of(model, arena)
     if not model.amplification < AMPLIFICATION * AMPLIFICATION:
         return 0
     cdef double* white = <double*>arena.take(D, sizeof(double))
@@ -203,8 +200,7 @@ cdef int outline_point(Model* model, const Point* at, const double* extra_offset
     model.K, model.D, model.weights = K, D, at.weights
     model.given_means, model.given_factors = at.means, at.factors
     model.given_step = at.factor_size if at.n_factors > 1 else 0
-    model.heaviest = heaviest_of(at)
-    model.amplification = model.feature_amplification = INFINITY
+    model.heaviest, model.amplification = heaviest_of(at), INFINITY
     if at.matrices or D == 1:
         model.metric = TRIANGULAR
     else:

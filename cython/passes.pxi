@@ -16,6 +16,36 @@ cdef int set_up_pass(Pass* job, const Source* source, const Model* model, bint h
     return 0
 
 
+cdef double tied_variance(const double* factor, index D, index j, double* column) noexcept nogil:
+    """From column j of the factor's inverse."""
+    cdef index i
+    column[j] = 1 / factor[j * (D + 1)]
+    for i in range(j - 1, -1, -1):
+        column[i] = -inner(factor + i * (D + 1) + 1, column + i + 1, j - i) / factor[i * (D + 1)]
+    return sum_of_squares(column, j + 1)
+
+
+cdef int can_pool_at_once(const Model* model, Arena arena) except -1 nogil:
+    """Whether products about the heaviest mean lose few digits, or few more than any would.
+
+    The latter is for collinear features, which lose digits about any centre.
+    """
+    if model.amplification < AMPLIFICATION or not isfinite(model.amplification):
+        return model.amplification < AMPLIFICATION
+    cdef index k, j, D = model.D
+    cdef const double* factor = model.given_factors
+    cdef double* column = <double*>arena.take(D, sizeof(double))
+    cdef double square
+    for j in range(D):
+        square = 0
+        for k in range(model.K):
+            square = max(square, gap_from_heaviest(model, k, j) ** 2)
+        if not (square * sum_of_squares(factor + j * (D + 1), D - j) < AMPLIFICATION
+                or square < 25 * tied_variance(factor, D, j, column)):
+            return False
+    return True
+
+
 cdef int choose_centres(Pass* job, Moments moments, const double* new_means,
                         Arena arena) except -1 nogil:
     """Centre on the given means, with shortcuts; or in a repeat, on the new means and without."""
@@ -30,10 +60,10 @@ cdef int choose_centres(Pass* job, Moments moments, const double* new_means,
     elif job.source.has_holes:
         pack_precisions(&job.precisions, model, arena)
         shortcuts = False
-    cdef bint at_once = shortcuts and model.feature_amplification < AMPLIFICATION
+    cdef bint at_once = shortcuts and moments == POOLED and can_pool_at_once(model, arena)
     cdef bint bulky = K * triangle(D) > 100_000  # a matrix each would cost more than their rows
-    job.pooling = NO_POOL if moments != POOLED else ONE_CENTRE if at_once else (
-        OWN_CENTRES if bulky and not job.source.has_holes else NO_POOL)
+    job.pooling = ONE_CENTRE if at_once else (
+        OWN_CENTRES if moments == POOLED and bulky and not job.source.has_holes else NO_POOL)
     job.kind = MEANS if job.pooling else FULL if moments == POOLED else moments
     job.near = NULL
     if job.stand_in != NULL or (shortcuts and (job.pooling == ONE_CENTRE or moments == DIAGONAL)

@@ -451,6 +451,21 @@ def test_tied_components_far_apart_share_their_products(D, separation, hard):
     check_accumulate(X, model, "tied", hard=hard)
 
 
+@pytest.mark.parametrize("separation", [2, 6, 3000])
+def test_tied_components_keep_the_variance_across_collinear_features(rng, separation):
+    X, model = problem(3000, 6, 4, "tied", separation)
+    mixing = np.eye(6)
+    mixing[:, 5] = 1, 1, 0, 0, 0, 1e-4
+    X = X @ mixing
+    model = oracle.Model(model.weights, model.means @ mixing, mixing.T @ model.covariances @ mixing)
+    _, truth = oracle.Expectation(X, model).maximise()
+    across = np.array([1, 1, 0, 0, 0, -1]) * 1e4
+    expected = truth.weights @ (truth.covariances @ across @ across)
+    for lanes in KERNELS[::2]:
+        *_, (pooled,) = lanes.accumulate(lanes.table(X), packed(model, "tied"), "POOLED")
+        assert across @ pooled @ across == pytest.approx(expected, rel=1e-5)
+
+
 def with_few_patterns(X, share=0.3):
     X, (first, every_other) = X.copy(), np.random.default_rng(1).random((2, len(X))) < share
     X[first, 0] = np.nan

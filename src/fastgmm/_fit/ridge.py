@@ -133,7 +133,7 @@ class AutoRidge(Ridge):
 
 
 def _counted_once(covariances: np.ndarray, ridge: np.ndarray) -> np.ndarray:
-    """Covariances with the ridge as a floor, not a term, in directions that are nearly all ridge.
+    """Make the ridge of new covariances a floor, not a term, where they are nearly all ridge.
 
     A hole's conditional variance already holds the ridge. Added again, it would build up in a
     constant or collinear direction, by more in components with more holes, and shift the weights.
@@ -146,11 +146,12 @@ def _counted_once(covariances: np.ndarray, ridge: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             return covariances - ridge * excess(covariances / ridge)
     factors = algebra.factorise(covariances, 1)
-    if factors is None or algebra.traces(factors, ridge).max() < 1 / 2002:
+    if factors is None or not (flat := algebra.traces(factors, ridge) >= 1 / 2002).any():
         return covariances
-    axes, shares, _ = np.linalg.svd(np.sqrt(ridge)[:, None] * factors)
+    axes, shares, _ = np.linalg.svd(np.sqrt(ridge)[:, None] * factors[flat])
     axes *= np.sqrt(ridge)[:, None] * np.sqrt(excess(np.maximum(shares, 1e-3) ** -2))[:, None, :]
-    return covariances - layout.precisions(axes)
+    covariances[flat] -= layout.precisions(axes)
+    return covariances
 
 
 def ridge_for(rows: Rows, reg_covar: float | str, family: Family) -> Ridge:
