@@ -26,7 +26,7 @@ cdef struct Scoring:
     const Source* source
     const Model* model
     Precisions precisions  # with holes, unless they are filled once
-    StandIn* stand_in  # or NULL: then they are
+    StandIn* stand_in  # if they are; or NULL
     Blocks blocks
     Output output
     bint bare

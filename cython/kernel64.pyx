@@ -2,6 +2,7 @@
 
 include "kernel.pyx"
 include "patterns.pxi"
+include "observed.pxi"
 include "layouts.pxi"
 include "triangles.pxi"
 include "verdict.pxi"

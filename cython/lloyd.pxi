@@ -186,7 +186,7 @@ cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
 
 cdef void confirm_labels(const Reassigning* job, Looker* looker, index start, index stop,
                          index block) noexcept nogil:
-    """Where many rows are due, their sketches show that most stay, and those need not be read."""
+    """Where many rows are due, their sketches settle most. Only those that leave are read."""
     cdef index swath, i, n, p, row, label, vote = 0, K = job.model.K, size = SWATH * LANES
     cdef Bounds bounds
     cdef real margin
@@ -280,7 +280,7 @@ cdef class Assignments:
             self.labels[row] = <int>K
 
     cdef int prepare(self, Reassigning* job, Screen* screen, index stride, Arena arena) except -1:
-        """Set up the screen, if the centres are on a grid; and more, if on the finer one."""
+        """Set up the screen, if the centres are within reach; and more, if within the bulk."""
         cdef const Model* model = job.model
         cdef bint fine = False, placed = False
         cdef index k

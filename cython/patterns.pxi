@@ -87,7 +87,7 @@ def sort_by_pattern(Table table not None, order, int threads):
     """
     cdef Arena arena = Arena.__new__(Arena)
     cdef index N = table.source.n_rows, D = table.source.n_features, n = min(N, WINDOW)
-    cdef index stride = 4 * STEP if D < 64 else STEP, n_windows = ceil_div(N, WINDOW)
+    cdef index stride = glancing_vectors(D), n_windows = ceil_div(N, WINDOW)
     cdef np.npy_intp[2] shape = [N // LISTED_RUN, 3]
     runs = np.PyArray_ZEROS(2, shape, np.NPY_INTP, 0)
     cdef Sorting job = Sorting(&table.source, 1, <uint16_t*>elements(order, np.NPY_UINT16, N),

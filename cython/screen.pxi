@@ -141,7 +141,7 @@ cdef inline ivec* sketch_at(const Screen* screen, const Sketches* kept, index ro
 
 cdef inline void sum_products(const index count, const Screen* screen, index k, const ivec* sketch,
                               ivec* out) noexcept nogil:
-    """Write x.c - c.c / 2, which is highest for the nearest, for `count` centres c from k on."""
+    """Write fineness * (x.c - c.c / 2), highest for the nearest, for `count` centres from k on."""
     cdef index pair, a, b, n_pairs = screen.n_pairs
     cdef index pace = ceil_div(STRIP * VEC_BYTES, ceil_div(screen.K, BUNCH))
     cdef const int* centres = screen.centres + k * n_pairs

@@ -49,7 +49,7 @@ def survey(Table table not None, int threads):
     Then whether any of them lacks some values, and whether any lacks all.
     """
     cdef Arena arena = Arena.__new__(Arena)
-    cdef index j, c, D = table.source.n_features, stride = 4 * STEP if D < 64 else STEP
+    cdef index j, c, D = table.source.n_features, stride = glancing_vectors(D)
     cdef Surveyor* surveyor
     cdef bint some = False, every = False
     cdef int thread

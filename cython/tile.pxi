@@ -46,6 +46,11 @@ cdef int allocate_tile(Tile* tile, index stride, index D, index K, Arena arena) 
     return 0
 
 
+cdef inline index glancing_vectors(index D) noexcept nogil:
+    """In the tile of a pass that has no model, and looks at each value once."""
+    return 4 * STEP if D < 64 else STEP
+
+
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
     return <real*>(tile.x + feature * tile.stride)
 

@@ -18,7 +18,7 @@ cdef struct Pass:
     const Source* source
     const Model* model
     Precisions precisions  # with holes, unless they are filled once
-    StandIn* stand_in  # or NULL: then they are
+    StandIn* stand_in  # if they are; or NULL
     Blocks blocks
     Moments kind  # of each component's own entries
     bint hard

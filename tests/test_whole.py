@@ -168,3 +168,21 @@ def test_the_overall_moments_with_holes_are_those_of_the_observed_values(rng, of
     whole = ArrayRows(X).overall(Moments.DIAGONAL)
     assert_allclose(whole.means[0], np.nanmean(X, axis=0), 1e-11)
     assert_allclose(whole.covariances[0], np.nanvar(X, axis=0), 1e-5 if offset else 1e-11)
+
+
+def test_a_column_that_only_light_rows_observe_keeps_its_moments(rng):
+    X = rng.lognormal(size=(3000, 2))
+    X[::2, 1] = np.nan
+    whole = ArrayRows(X, np.where(np.isnan(X[:, 1]), 1, 1e-30)).overall(Moments.DIAGONAL)
+    assert whole.means[0, 1] == pytest.approx(X[1::2, 1].mean(), rel=1e-11)
+    assert whole.covariances[0, 1] == pytest.approx(X[1::2, 1].var(), rel=1e-11)
+
+
+@pytest.mark.parametrize("centre", [0, 1e6])
+def test_strata_are_used_again_once_a_vague_start_is_forgotten(monkeypatch, centre):
+    X, used, expect = with_patterns(overlapping(1)), [], Strata.expect
+    monkeypatch.setattr(Strata, "expect", lambda *a: used.append(expect(*a)) or used[-1])
+    start = {"means_init": np.full((1, 8), centre), "precisions_init": np.full((1, 8), 1e-12)}
+    settings = {"covariance_type": "diag", "max_iter": 60, "weights_init": [1], **start}
+    assert_same_fit(*both_ways(monkeypatch, GaussianMixture, 1, X, **settings), 1e-10)
+    assert sum(statistics is not None for statistics in used) > 50

@@ -14,7 +14,7 @@ from fastgmm._data.holes import Ordering, empty_rows, order_by_pattern
 from fastgmm._data.rows import Join, Rows, T
 from fastgmm._data.strata import Strata, find_strata
 from fastgmm._data.survey import INFINITY_MESSAGE, Survey
-from fastgmm._data.whole import lone_statistics, whole_of
+from fastgmm._data.whole import can_use, lone_statistics, whole_of
 from fastgmm._native import algebra, kernel, kernel32
 from fastgmm._native.codes import Finding, Moments, Output
 from fastgmm._statistics import Statistics
@@ -177,16 +177,25 @@ class ArrayRows(Rows):
             statistics = self.accumulate(components, moments, floor)
             self._wholes[moments, statistics.narrow] = whole_of(statistics, components)
             return statistics
-        if K > 1 and not self.survey.has_holes:
+        if self.survey.has_holes:
+            return self._expect_with_holes(components, moments, floor, whole)
+        if K > 1:
             return self.accumulate(components, moments, floor, whole=whole)
-        if not (kernel32 if narrow else kernel).can_use_whole(components, whole):
-            quick = None
-        elif not self.survey.has_holes:
-            quick = lone_statistics(whole, components)
-        else:
+        lone = lone_statistics(whole, components) if can_use(whole, components) else None
+        return lone or self.accumulate(components, moments, floor)
+
+    def _expect_with_holes(
+        self, components: Components, moments: Moments, floor: np.ndarray, whole: Statistics
+    ) -> Statistics:
+        if can_use(whole, components):
             strata = self._strata
             quick = strata.expect(self, components, moments, floor, whole) if strata else None
-        return quick or self.accumulate(components, moments, floor)
+            return quick or self.accumulate(components, moments, floor)
+        # `whole` holds what an earlier model expected of the holes, which may have been too vague.
+        statistics = self.accumulate(components, moments, floor)
+        if (fresh := whole_of(statistics, components)) and can_use(fresh, components):
+            self._wholes[moments, fresh.narrow] = fresh
+        return statistics
 
     @cached_property
     def _repays_whole(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from fastgmm._caching import cached_property
 from fastgmm._components import Components
 from fastgmm._data.survey import Survey
+from fastgmm._native import algebra, kernel
 from fastgmm._native.codes import Moments, Output
 from fastgmm._native.threads import thread_count
 from fastgmm._statistics import Statistics
@@ -114,15 +115,11 @@ class Rows(ABC):
         return {}
 
     def _observed_moments(self, guess: Components) -> Components:
-        """A hard pass fills the holes with the guess's mean, and a soft one adds its variance."""
-        filled, expected = (
-            self.accumulate(guess, Moments.DIAGONAL, hard=hard, wide=True) for hard in (True, False)
-        )
-        scale, gaps = guess.covariances, (filled.means - guess.means) * guess.factors
-        seen = np.maximum(1 - (expected.covariances - filled.covariances) / scale, 1e-12)
-        squares = (filled.covariances / scale + gaps**2) / seen
-        variances = np.maximum(squares - (gaps / seen) ** 2, 1e-20) * scale
-        means = guess.means + gaps / seen / guess.factors
+        origin, scale = guess.means[0], guess.factors[0]
+        counts, sums, squares = self.fold(_observed_sums, operator.add, origin, scale)
+        shift = sums / counts
+        variances = np.maximum(squares / counts - shift**2, 1e-20) * guess.covariances
+        means = guess.means + shift / guess.factors
         return Components.of(guess.weights, means, np.maximum(variances, 1e-300))
 
 
@@ -138,3 +135,8 @@ def _weighted_sum(
     if weights is None:
         return float(np.add.reduce(values, None, np.float64))
     return float((np.where(weights > 0, values, 0) * weights).sum())
+
+
+def _observed_sums(chunk: "ArrayRows", origin: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    table = kernel.Table(chunk.X, chunk.weights, 1.0, None, True)
+    return algebra.observed_sums(table, origin, scale)

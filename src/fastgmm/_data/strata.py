@@ -18,18 +18,32 @@ if TYPE_CHECKING:
 
 MOST_COPIED = 32 << 20  # bytes
 
+Wholes = tuple[np.ndarray, np.ndarray, np.ndarray]  # each stratum's weight, mean and covariance
+
 
 @dataclass
 class Strata:
     patterns: Patterns
     others: "ArrayRows | None"  # a copy of the live rows with rarer patterns
-    wholes: dict[Moments, tuple[np.ndarray, ...]] = field(default_factory=dict)
+    # For each kind of pass: the moments of all the rows, and the strata's own, taken about those.
+    _taken: dict[tuple[Moments, bool], tuple[Statistics, Wholes]] = field(default_factory=dict)
 
     @cached_property
     def _rows_to_repay_matrices(self) -> int:
         """Each component's matrix is worked on for every pattern, and every hole in one."""
         missing = self.patterns.missing
         return 32 * (missing.shape[1] + 8) * (len(missing) + int(missing.sum()))
+
+    def _wholes(self, rows: "ArrayRows", moments: Moments, whole: Statistics) -> Wholes:
+        key = moments, whole.narrow
+        if key not in self._taken or self._taken[key][0] is not whole:
+            kind = Moments.DIAGONAL if moments == Moments.DIAGONAL else Moments.FULL
+            centre = Components.centres(whole.means, np.maximum(rows.survey.spread, 1.0))
+            found = kernel.strata_moments(
+                rows.wide_table, self.patterns, centre, kind, rows.threads
+            )
+            self._taken[key] = whole, found
+        return self._taken[key][1]
 
     def expect(
         self,
@@ -43,19 +57,14 @@ class Strata:
         several_matrices = moments == Moments.FULL and len(components.weights) > 1
         if several_matrices and len(rows.X) < self._rows_to_repay_matrices:
             return None
-        kind = Moments.DIAGONAL if moments == Moments.DIAGONAL else Moments.FULL
-        if kind not in self.wholes:
-            centre = Components.centres(whole.means, np.maximum(rows.survey.spread, 1.0))
-            self.wholes[kind] = kernel.strata_moments(
-                rows.wide_table, self.patterns, centre, kind, rows.threads
-            )
+        wholes = self._wholes(rows, moments, whole)
         module, table = rows.lanes(whole.narrow)
         found: tuple[float, np.ndarray, np.ndarray, np.ndarray] | None = module.accumulate_strata(
-            table, self.patterns, self.wholes[kind], components, moments, floor, rows.threads, whole
+            table, self.patterns, wholes, components, moments, floor, rows.threads, whole
         )
         if found is None:
             return None
-        total = math.fsum(self.wholes[kind][0]) / rows.weight_scale
+        total = math.fsum(wholes[0]) / rows.weight_scale
         statistics = Statistics(total, *found, whole.narrow)
         if self.others is None:
             return statistics

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastgmm._components import Components
-from fastgmm._native import algebra
+from fastgmm._native import algebra, kernel, kernel32
 from fastgmm._statistics import Statistics
 
 
@@ -15,6 +15,11 @@ def whole_of(statistics: Statistics, components: Components) -> Statistics | Non
     if moments is None:
         return None
     return Statistics(statistics.total, math.nan, np.ones(1), *moments, statistics.narrow)
+
+
+def can_use(whole: Statistics, components: Components) -> bool:
+    """Whether a pass that subtracts from these moments is likely to keep its digits."""
+    return (kernel32 if whole.narrow else kernel).can_use_whole(components, whole)
 
 
 def lone_statistics(whole: Statistics, components: Components) -> Statistics | None:

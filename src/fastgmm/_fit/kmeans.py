@@ -46,12 +46,12 @@ def _without_holes(rows: ArrayRows, size: int) -> ArrayRows:
     """With their holes filled, rows lie where no cluster is, so they count for little."""
     if not rows.survey.has_partial_rows:
         return ArrayRows(rows.X, rows.live_weights(), rows.threads)
-    if ("filled", size) not in rows.memo:
+    if rows.memo.get("filled", (0,))[0] != size:
         _, X, weights = thinned(rows, size)
         counts = np.isnan(X).sum(axis=1)
         weights = weights * np.where(counts > counts.min(), 0.02, 1)
-        rows.memo["filled", size] = ArrayRows(filled(X, rows), weights, rows.threads)
-    return rows.memo["filled", size]
+        rows.memo["filled"] = size, ArrayRows(filled(X, rows), weights, rows.threads)
+    return rows.memo["filled"][1]
 
 
 def lloyd(
