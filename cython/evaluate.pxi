@@ -111,8 +111,12 @@ cdef void write_by_component(const Scoring* job, Tile* tile, index start) noexce
             transpose(tile.scores + k * tile.stride + t, step * sizeof(real),
                       out + (start + t * LANES) * K + k, K * sizeof(real))
     for k in range(K):
-        for p in range(n_squared * LANES, tile.n_rows):
-            out[row_number(order, start, p) * K + k] = values[k * step + p]
+        if order == NULL:
+            for p in range(n_squared * LANES, tile.n_rows):
+                out[(start + p) * K + k] = values[k * step + p]
+        else:
+            for p in range(tile.n_rows):
+                out[row_number(order, start, p) * K + k] = values[k * step + p]
 
 
 cdef void write_imputed(const Scoring* job, Scorer* scorer, index start) noexcept nogil:
