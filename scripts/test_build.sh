@@ -25,7 +25,13 @@ checked)
     ;;
 no-openmp) export FASTGMM_OPENMP=0 ;;
 one-lane) export FASTGMM_DEFINE=FASTGMM_ONE_LANE FASTGMM_VARIANTS=baseline ;;
-widest) export FASTGMM_DEFINE=FASTGMM_WIDEST ;;
+widest)
+    if [ "$FASTGMM_VARIANTS" = avx512 ]; then
+        echo "== widest stands in for AVX-512, which this CPU has, and which the main tests run."
+        exit
+    fi
+    export FASTGMM_DEFINE=FASTGMM_WIDEST
+    ;;
 clang) export CC=clang ;;
 *) echo "There is no build called $name." >&2 && exit 2 ;;
 esac

@@ -475,14 +475,14 @@ def with_few_patterns(X, share=0.3):
 
 def strata_of(X, order):
     """Each pattern of holes, and where its rows lie in the order."""
-    missing, kinds = np.unique(np.isnan(X), axis=0, return_inverse=True)
+    _, examples, kinds = np.unique(np.isnan(X) @ (1 << np.arange(X.shape[1])), True, True)
     windows = np.arange(len(X)) // WINDOW
     in_order = kinds[windows * WINDOW + order]
-    bounds = np.zeros((len(missing), windows[-1] + 1, 2), np.intp)
+    bounds = np.zeros((len(examples), windows[-1] + 1, 2), np.intp)
     for kind, window in np.ndindex(bounds.shape[:2]):
         if len(places := np.flatnonzero((in_order == kind) & (windows == window))):
             bounds[kind, window] = places[0], places[-1] + 1
-    return SimpleNamespace(missing=missing, bounds=bounds)
+    return SimpleNamespace(missing=np.isnan(X[examples], order="C"), bounds=bounds)
 
 
 def pass_over_strata(lanes, X, model, family, counts=None, threads=1, patterns=None):
@@ -490,7 +490,9 @@ def pass_over_strata(lanes, X, model, family, counts=None, threads=1, patterns=N
     patterns, table = patterns or strata_of(X, order), lanes.table(X, counts, order)
     moments = lanes.module.Moments[{"full": "FULL", "tied": "POOLED"}.get(family, "DIAGONAL")]
     kind = min(moments, lanes.module.Moments.FULL)
-    mean, variances = np.nanmean(X, 0, float)[None], np.nanvar(X, 0, float)[None]
+    mean, variances = (
+        f(np.array(X[::7], float, order="C"), 0)[None] for f in (np.nanmean, np.nanvar)
+    )
     centre = SimpleNamespace(weights=np.ones(1), means=mean, factors=np.ones((1, 1)))
     if kind.name == "FULL":
         variances = variances * np.eye(X.shape[1])[None]
