@@ -93,6 +93,11 @@ def affordable(rows: Rows, size: int) -> int:
     return min(size, max(128, (4 << 20) // rows.n_features))
 
 
+def enough_for_seeds(rows: Rows, n_seeds: int) -> int:
+    """The size of a sample from which to draw so many."""
+    return max(affordable(rows, 1 << 14), 16 * n_seeds)
+
+
 def in_memory(rows: Rows, size: int) -> ArrayRows:
     """The rows themselves if they are few, live and at hand; otherwise a thinned copy."""
     survey = rows.survey

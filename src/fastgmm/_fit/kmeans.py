@@ -10,7 +10,7 @@ import numpy as np
 from fastgmm._components import Components
 from fastgmm._data import ArrayRows, Rows
 from fastgmm._data.arrays import Bulk
-from fastgmm._data.sampling import affordable, at_quantiles, farthest, filled, thinned
+from fastgmm._data.sampling import at_quantiles, enough_for_seeds, farthest, filled, thinned
 from fastgmm._native.codes import Moments, Output
 
 Draws = np.random.RandomState | np.random.Generator
@@ -24,7 +24,7 @@ def plain_units(rows: Rows) -> np.ndarray:
 def spread_seeds(rows: ArrayRows, K: int, variances: np.ndarray, draws: Draws) -> np.ndarray:
     """K rows that lie far apart."""
     if rows.survey.has_holes:
-        rows = _without_holes(rows, max(affordable(rows, 1 << 14), 16 * K))
+        rows = _without_holes(rows, enough_for_seeds(rows, K))
     n_candidates, quantile = 2 + int(math.log(K)), draws.random(1)
     if rows.weights is None:
         first = int(quantile[0] * len(rows.X))

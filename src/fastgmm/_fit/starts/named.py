@@ -8,7 +8,7 @@ import numpy as np
 from fastgmm import _layout as layout
 from fastgmm._components import Components
 from fastgmm._data import ArrayRows
-from fastgmm._data.sampling import affordable, filled, thinned
+from fastgmm._data.sampling import enough_for_seeds, filled, thinned
 from fastgmm._fit.kmeans import lloyd, plain_units, spread_seeds
 from fastgmm._fit.problem import Problem
 from fastgmm._native.codes import Moments
@@ -96,7 +96,7 @@ def about_means(problem: Problem, means: np.ndarray) -> Components:
 
 def distinct_rows(problem: Problem, stream: Stream) -> Components:
     K = problem.n_components
-    _, X, weights = thinned(problem.rows, max(affordable(problem.rows, 1 << 14), 16 * K))
+    _, X, weights = thinned(problem.rows, enough_for_seeds(problem.rows, K))
     # The order in which draws by weight, without replacement, would come.
     order = np.argsort(stream().exponential(size=len(X)) / weights)
     for n in (K, len(X)):
