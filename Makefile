@@ -1,6 +1,7 @@
 PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13
 VENV ?= .venv
+PACKAGE ?= --editable .
 export BUILD_DIR ?= build
 RUN := PATH="$(abspath $(VENV))/bin:$$PATH"
 WHEEL := wheelhouse/fastgmm-*.whl
@@ -14,7 +15,7 @@ $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.built: pyproject.toml setup.py $(wildcard cython/*) | $(VENV)/bin/pip
-	$(RUN) pip install --quiet --editable .
+	$(RUN) pip install --quiet $(PACKAGE)
 	touch $@
 
 # An extra's packages, without compiling the kernel again.

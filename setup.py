@@ -89,7 +89,7 @@ class BuildVariants(build_ext):
         else:
             linking = ["-fopenmp"] * openmp
             if os.environ.get("FASTGMM_CHECKED") == "1":
-                linking += ["-fsanitize=address", "-g1"]
+                linking += ["-fsanitize=address", "-g1", "-O1"]  # compiles four times as fast
             compiling = GNU_FLAGS + linking
         if self.compiler.compiler_type == "mingw32":
             compiling += MINGW_FLAGS
