@@ -195,9 +195,9 @@ cdef inline void aligned_in_columns(const Scaling scaling, const Model* model, i
 
 
 cdef inline void broad_block(const index count, const Scaling scaling, const Model* model, index k,
-                             const char* rows, vec last, Tile* tile, vec* out) noexcept nogil:
+                             index first, vec last, Tile* tile, vec* out) noexcept nogil:
     """Score ROWS rows where they lie, lane by lane. `last` masks what the last vector repeats."""
-    cdef index a, p, j = 0, D = model.D, end = D - LANES, step = tile.row_stride
+    cdef index a, p, j = 0, D = model.D, end = D - LANES
     cdef index pace = count * ROWS * tile.pace
     cdef const char* ahead = tile.ahead
     cdef const real* means = aligned_means(scaling, model) + k * D
@@ -205,12 +205,14 @@ cdef inline void broad_block(const index count, const Scaling scaling, const Mod
     cdef vec sums[PARTY][ROWS]
     cdef vec centre[PARTY]
     cdef vec factor[PARTY]
+    cdef const real* rows[ROWS]
     cdef vec x
     for a in range(count):
         factor[a] = last if scaling == AT_THE_END else last * load(factors + a * model.step + end)
         centre[a] = load(means + a * D + end) * (last if scaling >= BEFORE else splat(1))
     for p in range(ROWS):
-        x = load(<const real*>(rows + p * step) + end)
+        rows[p] = row_of(tile, first + p)
+        x = load(rows[p] + end)
         for a in range(count):
             sums[a][p] = splat(first_term(scaling, model, k + a) / LANES) - squared_gap(
                 AFTER if scaling == AT_THE_END else scaling, x, centre[a], factor[a])
@@ -222,7 +224,7 @@ cdef inline void broad_block(const index count, const Scaling scaling, const Mod
             if scaling != AT_THE_END:
                 factor[a] = load(factors + a * model.step + j)
         for p in range(ROWS):
-            x = load(<const real*>(rows + p * step) + j)
+            x = load(rows[p] + j)
             if count > 1:
                 x = unfused(x)
             for a in range(count):
@@ -243,8 +245,7 @@ cdef inline void score_party(const index count, const Scaling scaling, const Mod
     cdef index a, p
     fetch_quota(&tile.runs)
     for p in range(DEPTH * LANES // ROWS):
-        broad_block(count, scaling, model, k, tile.rows + (t * LANES + p * ROWS) * tile.row_stride,
-                    last, tile, sums + p * ROWS)
+        broad_block(count, scaling, model, k, t * LANES + p * ROWS, last, tile, sums + p * ROWS)
     for a in range(count):
         for p in range(DEPTH):
             score = lane_sums(sums + (a * DEPTH + p) * LANES)

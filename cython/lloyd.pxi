@@ -23,7 +23,7 @@ cdef struct Reassigning:
     const Model* model
     const Screen* screen  # or NULL
     Sketches sketches  # with no rows, unless the screen's grid is theirs
-    bint first, broad  # the first step makes those; distances are measured by broad tiles
+    bint sketching, broad  # this step makes those; distances are measured by broad tiles
     Blocks blocks
     Looker* lookers  # one a thread
     int* labels  # N; K for a row that has none yet
@@ -85,16 +85,14 @@ cdef inline void add_gaps(double* out, const real* x, const index step, const do
 cdef inline void move_row(const Reassigning* job, const Tile* tile, index p, index k, double sign,
                           double weight, index block) noexcept nogil:
     cdef index D = job.model.D, step = tile.stride * LANES
-    cdef const real* x = column(tile, 0) + p
     cdef const double* centre = job.model.given_means + k * D
     cdef double* out = slice_totals(&job.waves, block, k)
     out[0] += sign
     out[1] += sign * weight
     if tile.rows == NULL:
-        add_gaps(out + 2, x, step, centre, sign * weight, D)
+        add_gaps(out + 2, column(tile, 0) + p, step, centre, sign * weight, D)
     else:
-        x = <const real*>(tile.rows + p * tile.row_stride)
-        add_gaps(out + 2, x, 1, centre, sign * weight, D)
+        add_gaps(out + 2, row_of(tile, p), 1, centre, sign * weight, D)
 
 
 cdef inline void set_bounds(const Reassigning* job, index row, index label, real reach,
@@ -135,6 +133,8 @@ cdef void move_leavers(const Reassigning* job, Looker* looker, index block) noex
         n = min(looker.n_leaving - first, tile.stride * LANES)
         load_rows(job.source, looker.leaving + first, n, tile)
         for p in range(n):
+            if tile.rows != NULL and p + 1 < n:
+                fetch_run(<const char*>row_of(tile, p + 1), job.model.D * sizeof(real))
             assign_row(job, tile, p, looker.leaving[first + p], looker.destinations[first + p],
                        block)
         first += n
@@ -165,13 +165,14 @@ cdef void screen_rows(const Reassigning* job, Looker* looker, index n,
     cdef index p, swath, first, before = looker.n_doubtful
     cdef Bounds bounds
     cdef real margin
-    cdef ivec* sketch = looker.sketch
+    cdef ivec* sketch
     tile.broad = False
     load_rows(job.source, rows, n, tile)
     for swath in range(ceil_div(n, SWATH * LANES)):
         first = swath * SWATH * LANES
-        if job.first and rows[0] < job.sketches.n_rows:  # then every row is due
-            sketch = sketch_at(job.screen, &job.sketches, rows[first])
+        sketch = looker.sketch
+        if job.sketching and rows[first] < job.sketches.n_rows:  # then every row is due
+            sketch = sketch_at(&job.sketches, rows[first])
         sketch_swath(job.screen, tile.x + swath * SWATH, tile.stride, sketch)
         screen_swath(True, job.screen, sketch, &bounds)
         for p in range(first, min(first + SWATH * LANES, n)):
@@ -195,7 +196,7 @@ cdef void confirm_labels(const Reassigning* job, Looker* looker, index start, in
         n = list_due(job, &row, row + size, looker.pending, size)
         if n * (K + READING) <= size * K:
             continue
-        screen_swath(True, job.screen, sketch_at(job.screen, &job.sketches, swath * size), &bounds)
+        screen_swath(True, job.screen, sketch_at(&job.sketches, swath * size), &bounds)
         for i in range(n):
             row, p = looker.pending[i], looker.pending[i] - swath * size
             label, margin = <int>(<real*>bounds.label)[p], (<real*>bounds.margin)[p]
@@ -220,12 +221,12 @@ cdef void reassign_block(void* address, index block, int thread) noexcept nogil:
     cdef index stop = min(row + job.blocks.size, job.source.n_rows)
     if job.movers != NULL and job.movers.count:
         watch_movers(job.movers, &job.sketches, row, stop, job.labels, job.drifts, job.due)
-    if job.sketches.n_rows and not job.first:
+    if job.sketches.n_rows and not job.sketching:
         confirm_labels(job, looker, row, stop, block)
     while row < stop:
         n = list_due(job, &row, stop, pending, capacity)
         if n and job.screen != NULL and (job.model.K >= MANY_CENTRES
-                                         or job.first and pending[0] < job.sketches.n_rows):
+                                         or job.sketching and pending[0] < job.sketches.n_rows):
             screen_rows(job, looker, n, block)
         elif n:
             measure_rows(job, pending, n, &looker.tile, block)
@@ -245,33 +246,29 @@ cdef Looker* allocate_lookers(const Reassigning* job, index stride, Arena arena)
             lookers[thread].doubtful = <index*>arena.take(job.blocks.size, sizeof(index))
             lookers[thread].leaving = <index*>arena.take(job.blocks.size, sizeof(index))
             lookers[thread].destinations = <index*>arena.take(job.blocks.size, sizeof(index))
-            lookers[thread].sketch = <ivec*>arena.take(sketch_size(job.screen), sizeof(vec))
+            lookers[thread].sketch = <ivec*>arena.take(sketch_size(job.model.D), sizeof(vec))
     return lookers
 
 
 @cython.final
 cdef class Assignments:
-    """The state of Lloyd's algorithm on a table without holes: labels, bounds and sketches.
-
-    `bulk` is a point and a distance from it within which most rows lie, or None not to screen.
-    """
+    """The state of Lloyd's algorithm on a table without holes. With a grid, rows are screened."""
 
     cdef Table table
     cdef Arena arena
-    cdef object bulk
+    cdef Grid grid
     cdef index K
     cdef int* labels
     cdef double* due
     cdef double* drifts
     cdef Movers* movers
-    cdef Sketches sketches
     cdef bint has_begun
     cdef double* sizes  # K x 2: rows and weight
 
-    def __cinit__(self, Table table not None, index K, bulk):
+    def __cinit__(self, Table table not None, index K, Grid grid):
         cdef index row, n_rows = table.source.n_rows
         self.table, self.K, self.arena = table, K, Arena.__new__(Arena)
-        self.bulk = bulk if LANES > 1 else None
+        self.grid = usable(grid, table)
         self.labels = <int*>self.arena.take(n_rows, sizeof(int))
         self.due = <double*>self.arena.zeros(n_rows, sizeof(double))
         self.drifts = <double*>self.arena.zeros(K + 1, sizeof(double))
@@ -279,37 +276,44 @@ cdef class Assignments:
         for row in range(n_rows):
             self.labels[row] = <int>K
 
-    cdef int prepare(self, Reassigning* job, Screen* screen, index stride, Arena arena) except -1:
-        """Set up the screen, if the centres are within reach; and more, if within the bulk."""
+    cdef int prepare(self, Reassigning* job, Screen* screen, Arena arena) except -1:
+        """Set up the screen, if the centres are within reach; and more, if on the grid itself."""
         cdef const Model* model = job.model
+        cdef Grid grid = self.grid
         cdef bint fine = False, placed = False
         cdef index k
-        if self.bulk is not None:
-            origin, radius = self.bulk
-            allocate_screen(screen, model, origin, arena)
-            fine = place_centres(screen, model, radius)
-            placed = fine or place_centres(screen, model, 8 * radius)
-        job.first, self.has_begun = not self.has_begun, True
-        if fine and job.first:
-            self.keep_sketches(screen, stride)
+        if grid is not None:
+            allocate_screen(screen, model.K, model.D, grid.origin, arena)
+            lay_grid(screen, model, grid.radius)
+            placed = fine = place_centres(screen, model.means)
+        if grid is not None and not fine:
+            lay_grid(screen, model, 8 * grid.radius)
+            placed = place_centres(screen, model.means)
+        job.sketching = False
+        if fine and not self.has_begun:
+            job.sketching = self.wants_sketches() and not grid.is_sketched
         elif fine and self.movers != NULL and self.movers.count:
-            place_movers(self.movers, model, self.bulk, arena)
+            place_movers(self.movers, model, grid, arena)
         elif self.movers != NULL:
             for k in range(self.K):
                 self.drifts[k] += self.movers.excess
             self.movers.count = 0
-        job.screen, job.movers = screen if placed else NULL, self.movers
-        job.sketches = self.sketches if fine else Sketches(NULL, 0)
+        job.screen, job.movers, self.has_begun = screen if placed else NULL, self.movers, True
+        job.sketches.n_rows = 0
+        if fine and (job.sketching or grid.is_sketched):
+            job.sketches = grid.sketches
         return 0
 
-    cdef int keep_sketches(self, const Screen* screen, index stride) except -1:
+    cdef int wants_sketches(self) except -1:
+        """If so, make room for them, and for the movers that they allow."""
         cdef const Source* source = &self.table.source
         cdef bint many = self.K >= 8 * CENTRES_A_MOVER and source.weights == NULL
-        if many or screen.D >= LONG_ROW:
-            allocate_sketches(&self.sketches, source, screen, stride, self.arena)
-        if many and self.sketches.n_rows + stride * LANES > source.n_rows:
-            self.movers = allocate_movers(source, screen, self.arena)
-        return 0
+        if not many and source.n_features < LONG_ROW:
+            return False
+        self.grid.make_room()
+        if many and source.n_rows - SWATH * LANES < self.grid.sketches.n_rows > 0:
+            self.movers = allocate_movers(source, self.K, self.arena)
+        return True
 
     def step(self, centres, int threads):
         """Return each centre's weight, the mean of its rows, and the squared distance moved in all.
@@ -326,7 +330,7 @@ cdef class Assignments:
         cdef index k, j, K = self.K, D = model.D, stride = tile_vectors(job.source, &model, MEANS)
         if model.K != K or model.step or model.metric == TRIANGULAR and D > 1:
             raise ValueError("The centres must be K, and share an axis-aligned metric.")
-        self.prepare(&job, &screen, stride, arena)
+        self.prepare(&job, &screen, arena)
         job.broad = D >= LONG_ROW and suits_broad(job.source, &model)
         # Most rows are skipped or screened, so it takes more of them to repay a block's totals.
         job.blocks = cut_blocks(job.source.n_rows, stride * LANES,
@@ -334,9 +338,11 @@ cdef class Assignments:
         job.lookers = allocate_lookers(&job, stride, arena)
         plan_sparse_waves(&job.waves, &job.blocks, K + 1, D + 2, arena)
         add_blocks(reassign_block, &job, &job.blocks, &job.waves)
+        if job.sketching:
+            self.grid.is_sketched = True
         cdef const double* totals = job.waves.totals
         if totals[K * (D + 2)] < 0:  # the grid is too coarse for these clusters
-            self.bulk = None
+            self.grid = None
 
         weights, means = empty(K), empty(K, D)
         cdef double* weight = doubles(weights, K)

@@ -14,11 +14,11 @@ cdef struct Movers:
     Screen screen
 
 
-cdef Movers* allocate_movers(const Source* source, const Screen* screen, Arena arena) except NULL:
+cdef Movers* allocate_movers(const Source* source, index K, Arena arena) except NULL:
     cdef Movers* movers = <Movers*>arena.zeros(1, sizeof(Movers))
-    movers.most = round_up(screen.K // CENTRES_A_MOVER, BUNCH)
+    movers.most = round_up(K // CENTRES_A_MOVER, BUNCH)
     movers.numbers = <index*>arena.take(movers.most + 1, sizeof(index))
-    movers.travels = <double*>arena.zeros(screen.K + 1, sizeof(double))
+    movers.travels = <double*>arena.zeros(K + 1, sizeof(double))
     movers.reaches = <double*>arena.zeros(source.n_rows, sizeof(double))
     return movers
 
@@ -41,14 +41,14 @@ cdef double choose_movers(Movers* movers, const double* moves, index K) noexcept
     return moves[numbers[movers.count]]
 
 
-cdef int place_movers(Movers* movers, const Model* model, bulk, Arena arena) except -1:
-    cdef Model few = model[0]
+cdef int place_movers(Movers* movers, const Model* model, Grid grid, Arena arena) except -1:
     cdef index i, D = model.D
-    few.K, few.means = movers.count, <real*>arena.take(movers.count * D, sizeof(real))
-    for i in range(few.K):
-        memcpy(few.means + i * D, model.means + movers.numbers[i] * D, D * sizeof(real))
-    allocate_screen(&movers.screen, &few, bulk[0], arena)
-    place_centres(&movers.screen, &few, bulk[1])
+    cdef real* means = <real*>arena.take(movers.count * D, sizeof(real))
+    for i in range(movers.count):
+        memcpy(means + i * D, model.means + movers.numbers[i] * D, D * sizeof(real))
+    allocate_screen(&movers.screen, movers.count, D, grid.origin, arena)
+    lay_grid(&movers.screen, model, grid.radius)
+    place_centres(&movers.screen, means)
     return 0
 
 
@@ -59,7 +59,7 @@ cdef void watch_movers(const Movers* movers, const Sketches* sketches, index sta
     cdef Bounds bounds
     cdef double margin
     while row < min(stop, sketches.n_rows):
-        screen_swath(False, &movers.screen, sketch_at(&movers.screen, sketches, row), &bounds)
+        screen_swath(False, &movers.screen, sketch_at(sketches, row), &bounds)
         for p in range(SWATH * LANES):
             margin = (<real*>bounds.least)[p] - movers.reaches[row] - movers.travels[labels[row]]
             due[row] = min(drifts[labels[row]] + margin, due[row])

@@ -22,7 +22,6 @@ cdef enum:
     GRID_RADIUS = 32000  # in cells; within it, no sum overflows
     LOWEST_SUM = -2 * GRID_RADIUS * GRID_RADIUS
     SWATH = STRIP * PARTS  # vectors of rows that are screened together
-    SKETCH_BYTES = 1 << 25  # at most, for rounded rows that are kept
 
 cdef struct Screen:
     index K, D, n_pairs
@@ -30,13 +29,11 @@ cdef struct Screen:
     real* scales  # D: cells in a unit of each feature
     real cell  # its width, in the units of a score's root
     real farthest, fineness  # of the centres, in cells; and their own cells in one of those
+    real blur, haze  # the most that rounding moves a row, and a centre
+    real slack  # in a square: room for the labels' bits, and for rounding in float32
     int label_mask  # a label rides in the low bits of its centre's sum
     int* centres  # whole bunches x n_pairs
     int* biases  # whole bunches: minus half each centre's square
-
-cdef struct Sketches:  # rounded rows that are kept: the first ones, in whole tiles
-    ivec* swaths
-    index n_rows
 
 cdef struct Bounds:
     # On a swath's distances, in the units of a score's root.
@@ -46,8 +43,8 @@ cdef struct Bounds:
     vec margin[SWATH]  # how much farther any other is, at least; not positive if in doubt
 
 
-cdef int allocate_screen(Screen* screen, const Model* model, origin, Arena arena) except -1:
-    cdef index j, K = model.K, D = model.D
+cdef int allocate_screen(Screen* screen, index K, index D, origin, Arena arena) except -1:
+    cdef index j
     cdef const double* given = doubles(origin, D)
     screen.K, screen.D, screen.n_pairs, screen.label_mask = K, D, ceil_div(D, 2), 0
     while screen.label_mask < K + BUNCH:
@@ -67,36 +64,47 @@ cdef inline double in_cells(const Screen* screen, const real* point, index j) no
     return (point[j] - screen.origin[j]) * screen.scales[j]
 
 
-cdef bint place_centres(Screen* screen, const Model* model, double radius) noexcept nogil:
-    """Lay the grid out to this distance, and say whether all the centres are on it."""
+cdef void lay_grid(Screen* screen, const Model* model, double radius) noexcept nogil:
+    """Out to this distance, in the model's metric."""
+    cdef index j
+    screen.cell, screen.blur = <real>(radius * TO_BITS / GRID_RADIUS), <real>(0.51 * sqrt(screen.D))
+    for j in range(screen.D):
+        screen.scales[j] = <real>(diagonal_factor(model, 0, j) * GRID_RADIUS / radius)
+
+
+cdef bint place_centres(Screen* screen, const real* means) noexcept nogil:
+    """Say whether it could be done: they may lie twice as far out as rows, on a coarser grid."""
     cdef index k, j, D = screen.D
     cdef double value, square, highest = 0
     cdef int* pairs
-    screen.cell = <real>(radius * TO_BITS / GRID_RADIUS)
-    for j in range(D):
-        screen.scales[j] = <real>(diagonal_factor(model, 0, j) * GRID_RADIUS / radius)
     for k in range(screen.K):
         square = 0
         for j in range(D):
-            square += in_cells(screen, model.means + k * D, j) ** 2
-        if not sqrt(square) + sqrt(D) <= GRID_RADIUS:
+            square += in_cells(screen, means + k * D, j) ** 2
+        if not sqrt(square) + 2 * sqrt(D) <= 2 * GRID_RADIUS:
             return False
         highest = max(highest, square)
-    screen.farthest = <real>(sqrt(highest) + sqrt(D))
+    screen.farthest = <real>(sqrt(highest) + 2 * sqrt(D))
     screen.fineness = GRID_RADIUS / screen.farthest
+    screen.haze = screen.blur / screen.fineness
+    screen.slack = (2.0 * screen.label_mask + 4e3) * (1 if screen.fineness >= 1 else 4)
     for k in range(screen.K):
         pairs, square = screen.centres + k * screen.n_pairs, 0
         for j in range(D):
-            value = rint(in_cells(screen, model.means + k * D, j) * screen.fineness)
+            value = rint(in_cells(screen, means + k * D, j) * screen.fineness)
             square += value * value
             pairs[j // 2] = pairs[j // 2] + <int>value * 65536 if j % 2 else <int>value & 0xffff
         screen.biases[k] = -<int>(square / screen.fineness / 2)
     return True
 
 
-cdef inline index sketch_size(const Screen* screen) noexcept nogil:
+cdef inline index sketch_size(index D) noexcept nogil:
     """Vectors in a swath's sketch: its pairs of features, then its squares."""
-    return screen.n_pairs * STRIP + SWATH
+    return ceil_div(D, 2) * STRIP + SWATH
+
+
+cdef inline vec* squares_in(const Screen* screen, const ivec* sketch) noexcept nogil:
+    return <vec*>(sketch + screen.n_pairs * STRIP)
 
 
 cdef void sketch_swath(const Screen* screen, const vec* x, index stride, ivec* out) noexcept nogil:
@@ -104,7 +112,7 @@ cdef void sketch_swath(const Screen* screen, const vec* x, index stride, ivec* o
     cdef index pair, j, b, part, place, D = screen.D
     cdef const real* origin = screen.origin
     cdef const real* scales = screen.scales
-    cdef vec* squares = <vec*>(out + screen.n_pairs * STRIP)
+    cdef vec* squares = squares_in(screen, out)
     cdef vec exact[PARTS]
     cdef vec value
     cdef ivec word, rounded
@@ -127,25 +135,13 @@ cdef void sketch_swath(const Screen* screen, const vec* x, index stride, ivec* o
                                                  part_as_reals(rounded, part), splat(-INFINITY))
 
 
-cdef int allocate_sketches(Sketches* out, const Source* source, const Screen* screen, index stride,
-                           Arena arena) except -1:
-    cdef index each = stride // SWATH * sketch_size(screen)
-    cdef index n_tiles = min(source.n_rows // (stride * LANES), SKETCH_BYTES // (each * VEC_BYTES))
-    out[0] = Sketches(<ivec*>arena.take(n_tiles * each, sizeof(vec)), n_tiles * stride * LANES)
-    return 0
-
-
-cdef inline ivec* sketch_at(const Screen* screen, const Sketches* kept, index row) noexcept nogil:
-    return kept.swaths + row // (SWATH * LANES) * sketch_size(screen)
-
-
 cdef inline void sum_products(const index count, const Screen* screen, index k, const ivec* sketch,
                               ivec* out) noexcept nogil:
     """Write fineness * (x.c - c.c / 2), highest for the nearest, for `count` centres from k on."""
     cdef index pair, a, b, n_pairs = screen.n_pairs
     cdef index pace = ceil_div(STRIP * VEC_BYTES, ceil_div(screen.K, BUNCH))
     cdef const int* centres = screen.centres + k * n_pairs
-    cdef const char* next_swath = <const char*>(sketch + sketch_size(screen))
+    cdef const char* next_swath = <const char*>(sketch + sketch_size(screen.D))
     cdef const char* ahead = next_swath + k // BUNCH * n_pairs * pace
     cdef ivec sums[BUNCH][STRIP]
     for a in range(count):
@@ -173,7 +169,7 @@ cdef void sum_bunch(const Screen* screen, index k, const ivec* sketch, ivec* out
 
 cdef inline void screen_swath(const bint margins, const Screen* screen, const ivec* sketch,
                               Bounds* out) noexcept nogil:
-    cdef index k = 0, a, b, part, t, n_pairs = screen.n_pairs
+    cdef index k = 0, a, b, part, t
     cdef int mask = screen.label_mask
     cdef ivec sums[BUNCH * STRIP]
     cdef ivec top[STRIP]
@@ -189,11 +185,9 @@ cdef inline void screen_swath(const bint margins, const Screen* screen, const iv
                 second[b], top[b] = imax(imin(key, top[b]), second[b]), imax(key, top[b])
         k += BUNCH
 
-    cdef const vec* squares = <const vec*>(sketch + n_pairs * STRIP)
-    cdef real slack = 2.0 * mask + 4e3  # room for the labels' bits, and for rounding in float32
-    cdef real blur = <real>(0.51 * sqrt(screen.D))  # the most that rounding moves a row
-    cdef real haze = blur / screen.fineness  # and a centre
-    cdef real sway = 4 * blur * screen.farthest  # and the difference of two squared distances
+    cdef const vec* squares = squares_in(screen, sketch)
+    cdef real slack = screen.slack, blur = screen.blur, haze = screen.haze
+    cdef real sway = 4 * blur * screen.farthest  # rounding's, on a difference of squared distances
     cdef real scale = 2 / screen.fineness, cell = screen.cell
     cdef vec nearest, near, far, gap
     for b in range(STRIP):

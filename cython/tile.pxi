@@ -3,6 +3,7 @@
 cdef enum:
     STRIP = 3  # vectors of rows in a register block
     STEP = 2 * STRIP  # a tile's vectors come in multiples of this
+    SCATTERED = 0  # for a stride: the rows lie at their offsets
 
 cdef struct Tile:
     # Lanes are rows: feature j of the tile's row p is element p of the vectors at x + j * stride.
@@ -11,7 +12,7 @@ cdef struct Tile:
     vec* x  # D x stride; the features that pad D to whole vectors hold nothing of use
     # The same with features in the lanes: in the source, or in `copy`; NULL until `find_rows`.
     const char* rows
-    index row_stride
+    index row_stride  # or SCATTERED, which only `row_of` understands
     vec* copy
     bint broad  # only `rows` is read, so x may be left unset
     vec* weight
@@ -53,6 +54,11 @@ cdef inline index glancing_vectors(index D) noexcept nogil:
 
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
     return <real*>(tile.x + feature * tile.stride)
+
+
+cdef inline const real* row_of(const Tile* tile, index p) noexcept nogil:
+    return <const real*>(tile.rows + (tile.offsets[p] if tile.row_stride == SCATTERED
+                                      else p * tile.row_stride))
 
 
 cdef void find_rows(Tile* tile, index D) noexcept nogil:

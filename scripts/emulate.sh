@@ -10,9 +10,9 @@ cache=$(cd "${BUILD_DIR:-build}/emulated" && pwd)
 targets=()
 while [ $# -gt 0 ] && [ "$1" != -- ]; do targets+=("$1") && shift; done
 [ ${#targets[@]} -gt 0 ] || targets=(nehalem haswell aarch64 windows) # avx512 is slow
-all=(tests/test_kernel.py -p no:cacheprovider "${@:2}")
+all=(tests/kernel -p no:cacheprovider "${@:2}")
 # An emulated processor is too slow for every case. A later -k overrides this one: -k test runs all.
-some=(-k "holes_at_random or tails or overflow or arrangement or survey or seeds or singular or \
+some=(-k "holes_at_random or tails or overflow or arrangement or survey or seeds or bids or singular or \
     coloured or shared_scale or screen or (lloyds and 2.5-0-700) or \
     (overlapping and 40-) or few_long or lone_rows or (linearly and 24) or \
     (strata and 0-7-2) or sorting or (edges and full-3) or (threads and 3001-)"

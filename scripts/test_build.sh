@@ -38,7 +38,7 @@ esac
 
 echo "== $name"
 scripts/stage.sh "$folder"
-"${run[@]}" python -P -m pytest tests/test_kernel.py tests/test_build.py "$@"
+"${run[@]}" python -P -m pytest tests/kernel tests/test_build.py "$@"
 
 if [ "$name" = no-openmp ]; then
     export FASTGMM_ISA=${FASTGMM_VARIANTS%%,*}

@@ -24,8 +24,6 @@ FEW = 16  # components, of which leaving one out is worth while
 LONE_ROWS, LARGE_MODEL = 4, 200  # so few rows are scored one by one, with so many parameters
 BY_COMPONENT = frozenset({Output.RESPONSIBILITIES, Output.SCORES, Output.DISTANCES})
 
-Bulk = tuple[np.ndarray, float]  # a point, and a distance from it within which most rows lie
-
 
 def output_form(
     components: Components, output: Output, single: bool
@@ -252,20 +250,6 @@ class ArrayRows(Rows):
             return None
         out = algebra.evaluate_lone(as_doubles(self.X), components, output)
         return _as_single(out) if out is not None and single and self.single else out
-
-    def spread_seeds(
-        self, metric: Components, first: int, uniforms: np.ndarray, bulk: Bulk | None
-    ) -> np.ndarray:
-        """The numbers of the rows that k-means++ picks, given its random draws."""
-        seeds = np.empty(len(uniforms) + 1, np.intp)
-        module, table = self.lanes(self.fits_float32)
-        module.spread_seeds(table, metric, first, uniforms, bulk, seeds, self.threads)
-        return seeds
-
-    def assignments(self, n_centres: int, bulk: Bulk | None) -> Any:
-        """A fresh state for Lloyd's algorithm, which needs rows without holes."""
-        module, table = self.lanes(self.fits_float32)
-        return module.Assignments(table, n_centres, bulk)
 
     def lanes(self, narrow: bool) -> tuple[Any, Any]:
         return (kernel32, self._narrow_table) if narrow else (kernel, self.wide_table)

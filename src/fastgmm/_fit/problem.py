@@ -8,7 +8,7 @@ from fastgmm._caching import cached_property
 from fastgmm._components import Components
 from fastgmm._data import ArrayRows, Rows
 from fastgmm._data.sampling import Selection, farthest, gathered, in_memory, thinned
-from fastgmm._fit.kmeans import plain_units, spread_seeds
+from fastgmm._fit.kmeans import KMeans, plain_units
 from fastgmm._fit.likelihood import MaximumLikelihood
 from fastgmm._fit.scales import local_variances
 from fastgmm._native.codes import Moments
@@ -54,7 +54,7 @@ class Problem:
         if K == 1:
             return gathered(even, rows)
         pilot = gathered(even, rows)
-        seeds = spread_seeds(pilot, min(K, 64), plain_units(rows), np.random.default_rng(0))
+        seeds = KMeans(pilot, min(K, 64), plain_units(rows)).seeds(np.random.default_rng(0))
         centres = Components.centres(seeds, plain_units(rows))
         groups = pilot.accumulate(centres, Moments.DIAGONAL, hard=True, wide=True)
         variances = np.maximum(groups.covariances, 1e-2 * self.local_units)

@@ -38,8 +38,12 @@ class Table:
     ) -> None: ...
 
 @final
+class Grid:
+    def __init__(self, table: Table, origin: ndarray, radius: float) -> None: ...
+
+@final
 class Assignments:
-    def __init__(self, table: Table, K: int, bulk: Any) -> None: ...
+    def __init__(self, table: Table, K: int, grid: Grid | None) -> None: ...
     def step(self, centres: Any, threads: int) -> tuple[ndarray, ndarray, float]: ...
 
 def accumulate(
@@ -69,5 +73,11 @@ def strata_moments(
     table: Table, patterns: Any, centre: Any, moments: Moments, threads: int
 ) -> tuple[ndarray, ndarray, ndarray]: ...
 def spread_seeds(
-    table: Table, metric: Any, first: int, uniforms: ndarray, bulk: Any, out: ndarray, threads: int
+    table: Table,
+    metric: Any,
+    first: int,
+    uniforms: ndarray,
+    grid: Grid | None,
+    out: ndarray,
+    threads: int,
 ) -> None: ...

@@ -11,7 +11,7 @@ from fastgmm._components import Components, SingularCovarianceError
 from fastgmm._covariance import FAMILIES
 from fastgmm._data import ArrayRows
 from fastgmm._fit.collapse import starved
-from fastgmm._fit.kmeans import lloyd, plain_units, spread_seeds
+from fastgmm._fit.kmeans import KMeans, plain_units
 from fastgmm._fit.loop import Run, em_step, iterate
 from fastgmm._fit.problem import Problem
 from fastgmm._fit.scales import lumpiness
@@ -30,14 +30,15 @@ def search(problem: Problem, stream: Stream) -> Components:
     sample, rows = explorer.sample, _with_redundant_holes_filled(explorer)
     n_steps = 300 if explorer.thorough else 35
     for units in _metrics(problem) * explorer.n_tries:
-        means = spread_seeds(sample, K, units, stream())
+        clusters = KMeans(sample, K, units)
+        means = clusters.seeds(stream())
         with suppress(SingularCovarianceError):
             if runs:  # a few steps tell whether the rest are worth taking
-                centres = lloyd(sample, means, units, 4)
+                centres = clusters.refined(means, 4)
                 if not explorer.is_promising(_from_centres(explorer, rows, centres), runs[0]):
                     continue
                 means = centres.means
-            runs.append(_from_centres(explorer, rows, lloyd(sample, means, units, n_steps)))
+            runs.append(_from_centres(explorer, rows, clusters.refined(means, n_steps)))
     if not runs:
         raise SingularCovarianceError
     best = explorer.improved(explorer.best_start(runs[0], runs[1:]))

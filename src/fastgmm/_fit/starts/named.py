@@ -9,7 +9,7 @@ from fastgmm import _layout as layout
 from fastgmm._components import Components
 from fastgmm._data import ArrayRows
 from fastgmm._data.sampling import enough_for_seeds, filled, thinned
-from fastgmm._fit.kmeans import lloyd, plain_units, spread_seeds
+from fastgmm._fit.kmeans import KMeans, plain_units
 from fastgmm._fit.problem import Problem
 from fastgmm._native.codes import Moments
 from fastgmm._statistics import Statistics
@@ -18,17 +18,17 @@ from fastgmm._statistics import Statistics
 Stream = Callable[[], np.random.RandomState]
 
 
+def _plain_kmeans(problem: Problem) -> KMeans:
+    return KMeans(problem.at_hand, problem.n_components, plain_units(problem.rows))
+
+
 def kmeans(problem: Problem, stream: Stream) -> Statistics:
-    rows, units = problem.at_hand, plain_units(problem.rows)
-    seeds = spread_seeds(rows, problem.n_components, units, stream())
-    return problem.nearest(problem.rows, lloyd(rows, seeds, units))
+    clusters = _plain_kmeans(problem)
+    return problem.nearest(problem.rows, clusters.refined(clusters.seeds(stream())))
 
 
 def kmeans_plus_plus(problem: Problem, stream: Stream) -> Statistics:
-    units = plain_units(problem.rows)
-    return _one_row_each(
-        problem, spread_seeds(problem.at_hand, problem.n_components, units, stream())
-    )
+    return _one_row_each(problem, _plain_kmeans(problem).seeds(stream()))
 
 
 def random_from_data(problem: Problem, stream: Stream) -> Statistics:
