@@ -30,7 +30,7 @@ cdef double total_potential(const Seeding* job, index slot) noexcept nogil:
 
 cdef inline bint is_lower(double potential, double other) noexcept nogil:
     """Two outliers that are each other's nearest leave the same potential, but for rounding."""
-    return potential < other * (1 - 8 * EPSILON)
+    return potential < other * (1 - 2 * EPSILON)
 
 
 cdef void measure_tile(const Seeding* job, index start, Tile* tile) noexcept nogil:

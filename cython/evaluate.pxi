@@ -25,8 +25,7 @@ cdef struct Scorer:
 cdef struct Scoring:
     const Source* source
     const Model* model
-    Precisions precisions  # with holes, unless they are filled once
-    StandIn* stand_in  # if they are; or NULL
+    Filling filling
     Blocks blocks
     Output output
     bint bare
@@ -182,11 +181,7 @@ cdef void evaluate_block(void* address, index block, int thread) noexcept nogil:
         scorer.shrunk = False
         # Bad input shows in the scores, so good input is never searched for it.
         for attempt in range(40):
-            if job.stand_in != NULL:
-                score_filled_once(job.model, job.stand_in, &scorer.holes, tile)
-            else:
-                has_holes = score_tile(job.source, job.model, &job.precisions, &scorer.holes, tile,
-                                       job.bare)
+            has_holes = score_tile(job.model, &job.filling, &scorer.holes, tile, job.bare)
             find_top(job.model.K, tile, job.output == LABEL)
             if job.model.metric == LINEAR:
                 mark_overflows(job.model, tile)
@@ -214,7 +209,7 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     cdef int thread, finding = CLEAN
     if source.weights != NULL:
         raise ValueError("Rows are evaluated without weights.")
-    job.source, job.model, job.output, job.stand_in = source, &model, output, NULL
+    job.source, job.model, job.output = source, &model, output
     job.bare = output in (DISTANCES, NEAREST)
     cdef Point at = point_for(source, components)
     extra = None if job.bare else components.offsets
@@ -223,10 +218,7 @@ def evaluate(Table table not None, components, Output output, out, int threads):
     if not (tied and output in (LABEL, RESPONSIBILITIES, CERTAINTY)
             and score_linearly(&model, &at, arena)):
         pack_factors(&model, job.bare, arena)
-    if source.has_holes and not job.bare and output != IMPUTED and can_fill_once(&model, POOLED):
-        job.stand_in = new_stand_in(&model, arena)
-    elif source.has_holes:
-        pack_precisions(&job.precisions, &model, arena)
+    plan_filling(&job.filling, source, &model, not job.bare and output != IMPUTED, POOLED, arena)
     cdef index width = model.K if is_by_component(output) else model.D if output == IMPUTED else 1
     if output == LABEL:
         job.out = indices(out, source.n_rows)

@@ -396,20 +396,15 @@ cdef void correct_scores(const Holes* holes, const Precisions* precisions, index
                                 sizeof(vec))
 
 
-cdef bint score_tile(const Source* source, const Model* model, const Precisions* precisions,
-                     Holes* holes, Tile* tile, bint bare) noexcept nogil:
-    """Score each row by its observed features, and say whether the tile has holes."""
+cdef void score_filled_in_turn(const Model* model, const Precisions* precisions, Holes* holes,
+                               Tile* tile, bint bare) noexcept nogil:
     cdef index k
-    if not (source.has_holes and find_holes(holes, model.D, tile)):
-        score_components(model, 0, model.K, tile)
-        return False
     regress(holes, precisions, model, tile)
     for k in range(model.K):
         fill_holes(holes, model, k, tile)
         score_components(model, k, k + 1, tile)
         if not bare:
             correct_scores(holes, precisions, model.D, k, tile)
-    return True
 
 
 cdef void drop_empty_rows(const Holes* holes, index D, Tile* tile) noexcept nogil:

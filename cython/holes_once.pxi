@@ -81,20 +81,17 @@ cdef void find_shifts(Holes* holes, const StandIn* stand_in, index D,
             holes.corrections[group * n_rows + p] = gain
 
 
-cdef bint score_filled_once(const Model* model, const StandIn* stand_in, Holes* holes,
+cdef void score_filled_once(const Model* model, const StandIn* stand_in, Holes* holes,
                             Tile* tile) noexcept nogil:
-    """As `score_tile`, but the stand-ins stay in the tile."""
+    """The stand-ins stay in the tile."""
     cdef index k, D = model.D
-    cdef bint has_holes = find_holes(holes, D, tile)
-    if has_holes:
-        regress(holes, &stand_in.precisions, &stand_in.model, tile)
-        fill_holes(holes, &stand_in.model, 0, tile)
+    regress(holes, &stand_in.precisions, &stand_in.model, tile)
+    fill_holes(holes, &stand_in.model, 0, tile)
     score_components(model, 0, model.K, tile)
-    if has_holes and model.metric == TRIANGULAR:
+    if model.metric == TRIANGULAR:
         find_shifts(holes, stand_in, D, tile)
-    for k in range(model.K if has_holes else 0):
+    for k in range(model.K):
         correct_scores(holes, &stand_in.all, D, k, tile)
-    return has_holes
 
 
 cdef void add_shifts(Holes* holes, const StandIn* stand_in, index D, index p) noexcept nogil:

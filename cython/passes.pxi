@@ -54,25 +54,22 @@ cdef int choose_centres(Pass* job, Moments moments, const double* new_means,
     cdef const double* centre
     cdef index k, j, K = model.K, D = model.D
     cdef bint shortcuts = new_means == NULL and not job.hard
-    job.stand_in = NULL
-    if job.source.has_holes and shortcuts and can_fill_once(model, moments):
-        job.stand_in = new_stand_in(model, arena)
-    elif job.source.has_holes:
-        pack_precisions(&job.precisions, model, arena)
-        shortcuts = False
+    plan_filling(&job.filling, job.source, model, shortcuts, moments, arena)
+    cdef bint once = job.filling.stand_in != NULL
+    shortcuts &= once or not job.source.has_holes
     cdef bint at_once = shortcuts and moments == POOLED and can_pool_at_once(model, arena)
     cdef bint bulky = K * triangle(D) > 100_000  # a matrix each would cost more than their rows
     job.pooling = ONE_CENTRE if at_once else (
         OWN_CENTRES if moments == POOLED and bulky and not job.source.has_holes else NO_POOL)
     job.kind = MEANS if job.pooling else FULL if moments == POOLED else moments
     job.near = NULL
-    if job.stand_in != NULL or (shortcuts and (job.pooling == ONE_CENTRE or moments == DIAGONAL)
-                                and K > 2 and D > GROUP):
+    if once or shortcuts and (job.pooling == ONE_CENTRE or moments == DIAGONAL) and (
+            K > 2 and D > GROUP):
         job.near = <char*>arena.take(K, 1)
     for k in range(K):
         centre = centres + k * D
         if job.near != NULL:
-            job.near[k] = k == model.heaviest or job.stand_in != NULL or is_near_heaviest(model, k)
+            job.near[k] = k == model.heaviest or once or is_near_heaviest(model, k)
             centre = centres + (model.heaviest if job.near[k] else k) * D
         for j in range(D):
             job.centres[k * job.centre_step + j] = <real>centre[j]

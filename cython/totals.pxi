@@ -17,8 +17,7 @@ cdef struct Worker:
 cdef struct Pass:
     const Source* source
     const Model* model
-    Precisions precisions  # with holes, unless they are filled once
-    StandIn* stand_in  # if they are; or NULL
+    Filling filling
     Blocks blocks
     Moments kind  # of each component's own entries
     bint hard
@@ -37,11 +36,8 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
     cdef Tile* tile = &worker.tile
     cdef Holes* holes = &worker.holes
     cdef index k, t
-    cdef bint has_holes, once = job.stand_in != NULL
-    if once:
-        has_holes = score_filled_once(model, job.stand_in, holes, tile)
-    else:
-        has_holes = score_tile(job.source, model, &job.precisions, holes, tile, job.hard)
+    cdef bint once = job.filling.stand_in != NULL
+    cdef bint has_holes = score_tile(model, &job.filling, holes, tile, job.hard)
     if has_holes:
         drop_empty_rows(holes, model.D, tile)
     find_top(model.K, tile, job.hard)
@@ -52,9 +48,9 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
     add_likelihood(model.K, tile, totals)
 
     if has_holes and once and job.pooling:
-        weigh_shifts(holes, job.stand_in, model, tile)
+        weigh_shifts(holes, job.filling.stand_in, model, tile)
     elif has_holes and not job.hard and job.kind != MEANS:
-        add_conditional_covariances(holes, &job.precisions, model, tile)
+        add_conditional_covariances(holes, &job.filling.precisions, model, tile)
     cdef bint by_product = job.near != NULL and suits_product(&worker.own, tile,
                                                               <real>(NEGLIGIBLE / model.K))
     for k in range(job.n_gathered):
@@ -103,10 +99,10 @@ cdef void accumulate_block(void* address, index block, int thread) noexcept nogi
     flush_sums(&worker.own)
     if job.pooling:
         flush_sums(&worker.pooled)
-    if job.stand_in != NULL:
-        flush_shifts(&worker.holes, job.model, job.stand_in, totals + HEADER)
+    if job.filling.stand_in != NULL:
+        flush_shifts(&worker.holes, job.model, job.filling.stand_in, totals + HEADER)
     elif job.source.has_holes and job.kind != MEANS:
-        flush_holes(&worker.holes, &job.precisions, job.model, job.kind, totals + HEADER)
+        flush_holes(&worker.holes, &job.filling.precisions, job.model, job.kind, totals + HEADER)
 
 
 cdef index tile_vectors(const Source* source, const Model* model, Moments kind) noexcept nogil:

@@ -70,6 +70,13 @@ def test_every_form_of_rows_and_weights_gives_the_same_bits(rng, form):
     assert_array_equal(expected.score_samples(convert(X)), expected.score_samples(X))
 
 
+@pytest.mark.parametrize("form", ["big-endian", "reversed", "fortran", "unaligned"])
+def test_long_rows_in_any_form_get_the_same_start(form):
+    rows = oracle.blobs(1000, 70, 3)
+    start = {"n_components": 8, "covariance_type": "diag", "init_params": "kmeans", "max_iter": 1}
+    assert_same_fit(fitted(rows=FORMS[form](rows), **start), fitted(rows=rows, **start), 0)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_parameters_gives_the_same_bits(form):
     convert, model = FORMS[form], fitted()

@@ -1,12 +1,11 @@
 """The variational Bayesian rule. Its mathematics is in cython/posterior.pxi."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from fastgmm import _layout as layout
-from fastgmm._caching import cached_property
 from fastgmm._components import Components, SingularCovarianceError, factorise
 from fastgmm._covariance import Family
 from fastgmm._fit.ridge import AutoRidge, Ridge
@@ -44,17 +43,17 @@ class Posterior(Components):
         return weights / weights.sum()
 
 
-@dataclass
+@dataclass(slots=True)
 class Variational:
     family: Family
     ridge: Ridge
     prior: Prior
     threads: int = 1
+    floor: np.ndarray = field(init=False)
 
-    @cached_property
-    def floor(self) -> np.ndarray:
+    def __post_init__(self) -> None:
         # A component of a few rows, whose own variance may be nil, takes the prior's.
-        return self.ridge.values + layout.diagonals(self.prior.covariance)[0] / 100
+        self.floor = self.ridge.values + layout.diagonals(self.prior.covariance)[0] / 100
 
     def update(self, statistics: Statistics, last: Components | None) -> Posterior:
         own = self.ridge.add_to(statistics.covariances)
