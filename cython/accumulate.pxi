@@ -66,6 +66,23 @@ def accumulate(Table table not None, components, Moments moments, bint hard, flo
     return result.log_likelihood, weights, means, covariances
 
 
+def accumulate_radially(Table table not None, components, floor, int threads):
+    """The same for spherical components, but each feature gets its component's mean variance.
+
+    None if it would lose digits, or time.
+    """
+    cdef Point at = point_for(&table.source, components)
+    if not suits_radial(&table.source, &at):
+        return None
+    cdef Result result
+    weights, means, covariances = new_result(&result, &at, DIAGONAL, floor)
+    offsets = components.offsets
+    if not gather_radially(&table.source, &at, NULL if offsets is None else doubles(offsets, at.K),
+                           &result, max(threads, 1), Arena.__new__(Arena)):
+        return None
+    return result.log_likelihood, weights, means, covariances
+
+
 def accumulate_strata(Table table not None, patterns, wholes, components, Moments moments, floor,
                       int threads, whole):
     """The same for the rows in strata, whose moments are `wholes`; None if it would lose digits."""

@@ -8,7 +8,7 @@ cdef int set_up_pass(Pass* job, const Source* source, const Model* model, bint h
                      Arena arena) except -1 nogil:
     cdef index k
     job.source, job.model, job.hard, job.n_gathered = source, model, hard, model.K
-    job.centre_step = round_up(model.D, LANES)
+    job.radial, job.centre_step = False, round_up(model.D, LANES)
     job.centres = <real*>arena.zeros(model.K * job.centre_step, sizeof(real))
     job.negligible = <real*>arena.take(model.K, sizeof(real))
     for k in range(model.K):

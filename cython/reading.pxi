@@ -362,6 +362,6 @@ cdef void load_rows(const Source* source, const index* rows, index n, Tile* tile
     if tile.broad and is_native(source) and source.column_stride == sizeof(real):
         tile.rows, tile.row_stride = source.data, SCATTERED
         for p in range(n):  # the processor takes it from there
-            fetch_run(<const char*>row_of(tile, p), min(source.n_features * sizeof(real) + 63, 320))
+            fetch_run(<const char*>row_of(tile, p), min(source.n_features * REAL_BYTES + 63, 320))
     else:
         read_at_offsets(source, tile, False)

@@ -27,13 +27,17 @@ cdef void survey_block(void* address, index block, int thread) noexcept nogil:
     cdef vec* bounds = job.surveyors[thread].bounds
     cdef index j, t, D = job.source.n_features, start = block * job.blocks.size
     cdef index stop = min(start + job.blocks.size, job.source.n_rows)
+    cdef index pace = LANES * job.source.item_bytes
+    cdef const char* ahead
     cdef vec low, high, x, found
     while start < stop:
         if load_tile(job.source, start, stop, tile):
-            found = splat(0)
+            found, ahead = splat(0), tile.ahead
             for j in range(D):
+                fetch_quota(&tile.runs)
                 low, high = bounds[j], bounds[D + j]
                 for t in range(tile.n_vectors):
+                    ahead = fetch(VEC_BYTES, ahead, pace)
                     x = tile.x[j * tile.stride + t]
                     low, high = vmin(x, low), vmax(x, high)
                     found = vmax(if_nan(x, splat(1), splat(0)), found)

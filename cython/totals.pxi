@@ -12,6 +12,7 @@ cdef struct Worker:
     Tile tile
     Holes holes
     Sums own, pooled
+    vec* scores  # in a radial pass: the tile's, before they became ratios
     bint has_begun
 
 cdef struct Pass:
@@ -21,6 +22,7 @@ cdef struct Pass:
     Blocks blocks
     Moments kind  # of each component's own entries
     bint hard
+    bint radial  # the components' entries are followed by a total of squared distances for each
     index n_gathered  # components whose moments are totalled: all, or all but the last
     char* near  # K, or NULL: which components are centred on the heaviest one's mean
     Pooling pooling
@@ -29,6 +31,19 @@ cdef struct Pass:
     index centre_step, stride
     Worker* workers
     Waves waves
+
+
+cdef void add_radii(const Model* model, const Tile* tile, const vec* scores,
+                    double* totals) noexcept nogil:
+    """Add each component's share of the rows' squared distances, which its scores held."""
+    cdef index k, t, stride = tile.stride
+    cdef vec total
+    for k in range(model.K):
+        total = splat(0)
+        for t in range(tile.n_vectors):
+            total += (tile.scores[k * stride + t] * tile.scale[t]
+                      * (model.offsets[k] - scores[k * stride + t]))
+        totals[k] += sum_lanes(total)
 
 
 cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexcept nogil:
@@ -41,11 +56,15 @@ cdef void accumulate_tile(const Pass* job, Worker* worker, double* totals) noexc
     if has_holes:
         drop_empty_rows(holes, model.D, tile)
     find_top(model.K, tile, job.hard)
+    if job.radial:
+        memcpy(worker.scores, tile.scores, model.K * tile.stride * sizeof(vec))
     if job.hard:
         harden(model.K, tile)
     else:
         exponentiate(model.K, tile, FIT_FLOOR)
     add_likelihood(model.K, tile, totals)
+    if job.radial:
+        add_radii(model, tile, worker.scores, totals + HEADER + model.K * worker.own.n_entries)
 
     if has_holes and once and job.pooling:
         weigh_shifts(holes, job.filling.stand_in, model, tile)
@@ -124,7 +143,7 @@ cdef index tile_vectors(const Source* source, const Model* model, Moments kind) 
 cdef int plan_pass(Pass* job, int threads, Arena arena) except -1 nogil:
     cdef const Model* model = job.model
     cdef index n_totals = HEADER + model.K * count_entries(job.kind, model.D)
-    n_totals += (job.pooling != NO_POOL) * count_entries(FULL, model.D)
+    n_totals += (job.pooling != NO_POOL) * count_entries(FULL, model.D) + job.radial * model.K
     job.stride = tile_vectors(job.source, model, FULL if job.pooling else job.kind)
     job.blocks = cut_blocks(job.source.n_rows, job.stride * LANES, scoring_cost(model) + n_totals,
                             threads)
@@ -143,11 +162,13 @@ cdef int equip_workers(Pass* job, const Worker* lenders, Arena arena) except -1 
             allocate_tile(&worker.tile, job.stride, model.D, model.K, arena)
         else:
             worker.tile = lenders[thread].tile
-        worker.tile.broad = ((job.kind == DIAGONAL or model.metric == LINEAR)
+        worker.tile.broad = ((job.kind == DIAGONAL or model.metric == LINEAR or job.radial)
                              and suits_broad(job.source, model))
         worker.tile.pace = ceil_div(VEC_BYTES, 2 * job.n_gathered)
         allocate_sums(&worker.own, job.kind, job.n_gathered, model.D, job.centres, &worker.tile,
                       arena)
+        if job.radial:
+            worker.scores = <vec*>arena.take(model.K * job.stride, sizeof(vec))
         if job.pooling:
             allocate_sums(&worker.pooled, FULL, 1, model.D,
                           job.centres + model.heaviest * job.centre_step, &worker.tile, arena)

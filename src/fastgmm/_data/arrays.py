@@ -9,6 +9,7 @@ import numpy as np
 
 from fastgmm._caching import cached_property
 from fastgmm._components import Components
+from fastgmm._covariance import Family
 from fastgmm._data.convert import DOUBLE, as_doubles
 from fastgmm._data.holes import Ordering, empty_rows, order_by_pattern
 from fastgmm._data.rows import Join, Rows, T
@@ -164,9 +165,11 @@ class ArrayRows(Rows):
             "Check the starting values and reg_covar, or rescale the data."
         )
 
-    def expect(self, components: Components, moments: Moments, floor: np.ndarray) -> Statistics:
+    def expect(self, components: Components, family: Family, floor: np.ndarray) -> Statistics:
         """With few or tied components, passes after the first use the moments of all the rows."""
-        K = len(components.weights)
+        K, moments = len(components.weights), family.moments
+        if family.isotropic and (statistics := self._expect_radially(components, floor)):
+            return statistics
         if not (self._repays_whole and _can_save(moments, K, self.n_features)):
             return self.accumulate(components, moments, floor)
         narrow = self.fits_float32 and components.narrow
@@ -181,6 +184,13 @@ class ArrayRows(Rows):
             return self.accumulate(components, moments, floor, whole=whole)
         lone = lone_statistics(whole, components) if can_use(whole, components) else None
         return lone or self.accumulate(components, moments, floor)
+
+    def _expect_radially(self, components: Components, floor: np.ndarray) -> Statistics | None:
+        narrow = self.fits_float32 and components.narrow
+        module, table = self.lanes(narrow)
+        found: tuple[float, np.ndarray, np.ndarray, np.ndarray] | None
+        found = module.accumulate_radially(table, components, floor, self.threads)
+        return found and Statistics(self.survey.total_weight, *found, narrow)
 
     def _expect_with_holes(
         self, components: Components, moments: Moments, floor: np.ndarray, whole: Statistics

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastgmm._caching import cached_property
 from fastgmm._components import Components
+from fastgmm._covariance import Family
 from fastgmm._data.survey import Survey
 from fastgmm._native import algebra, kernel
 from fastgmm._native.codes import Moments, Output
@@ -65,9 +66,9 @@ class Rows(ABC):
     ) -> Statistics:
         """One pass. Variances below `floor` need not be accurate; `wide` forbids float32 lanes."""
 
-    def expect(self, components: Components, moments: Moments, floor: np.ndarray) -> Statistics:
-        """A fit's E-step: a pass that may use what earlier ones learnt of the rows."""
-        return self.accumulate(components, moments, floor)
+    def expect(self, components: Components, family: Family, floor: np.ndarray) -> Statistics:
+        """A fit's E-step: it may use what earlier passes learnt, and skip what the family ignores."""
+        return self.accumulate(components, family.moments, floor)
 
     @abstractmethod
     def evaluate(

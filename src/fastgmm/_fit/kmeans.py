@@ -58,6 +58,8 @@ class KMeans:
             first = int(quantile[0] * len(rows.X))
         else:
             first = int(at_quantiles(rows, quantile).numbers[0])
+        if K == 1:
+            return np.array(rows.X[first : first + 1], np.float64, order="C")
         metric = Components.centres(np.zeros((1 + n_candidates, rows.n_features)), self.variances)
         uniforms, numbers = draws.random((K - 1, n_candidates)), np.empty(K, np.intp)
         grid = self._grid if self._screens_seeds() else None
@@ -67,9 +69,11 @@ class KMeans:
     def refined(self, means: np.ndarray, max_iter: int = 300) -> Components:
         """The centres to which Lloyd's steps lead."""
         rows, K = self.rows, self.n_centres
+        if K == 1:
+            return Components.centres(rows.overall(Moments.DIAGONAL).means, self.variances)
         tolerance = 1e-4 * self._spread / rows.n_features
         centres, state = Components.centres(means, self.variances), None
-        screened = rows.n_features >= (8 if K >= 12 else 32) and K > 1
+        screened = rows.n_features >= (8 if K >= 12 else 32)
         for _ in range(max_iter):
             if rows.survey.has_holes:  # distances over some features obey no triangle inequality
                 groups = rows.accumulate(centres, Moments.MEANS, hard=True)

@@ -45,7 +45,7 @@ def em_step(
     Both are made again in float64 if float32 proves too coarse for the result.
     """
     if statistics is None:
-        statistics = rows.expect(components, rule.family.moments, rule.floor)
+        statistics = rows.expect(components, rule.family, rule.floor)
     try:
         updated = rule.update(statistics, components)
     except SingularCovarianceError:

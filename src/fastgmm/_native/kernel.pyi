@@ -55,6 +55,9 @@ def accumulate(
     threads: int,
     whole: Any = None,
 ) -> tuple[float, ndarray, ndarray, ndarray]: ...
+def accumulate_radially(
+    table: Table, components: Any, floor: ndarray | None, threads: int
+) -> tuple[float, ndarray, ndarray, ndarray] | None: ...
 def accumulate_strata(
     table: Table,
     patterns: Any,
