@@ -188,6 +188,9 @@ cdef inline void aligned_in_columns(const Scaling scaling, const Model* model, i
         while k + BUNCH <= stop:
             aligned_block(BUNCH, STRIP, scaling, model, k, x + t, tile, tile.scores + t)
             k += BUNCH
+        if BUNCH > 3 and k + BUNCH // 2 <= stop and t % STEP == 0:
+            aligned_block(BUNCH // 2, STEP, scaling, model, k, x + t, tile, tile.scores + t)
+            k += BUNCH // 2
         while k < stop and t % STEP == 0:
             aligned_block(1, STEP, scaling, model, k, x + t, tile, tile.scores + t)
             k += 1
@@ -195,7 +198,7 @@ cdef inline void aligned_in_columns(const Scaling scaling, const Model* model, i
 
 
 cdef inline void broad_block(const index count, const Scaling scaling, const Model* model, index k,
-                             index first, vec last, Tile* tile, vec* out) noexcept nogil:
+                             const real** rows, vec last, Tile* tile, vec* out) noexcept nogil:
     """Score ROWS rows where they lie, lane by lane. `last` masks what the last vector repeats."""
     cdef index a, p, j = 0, D = model.D, end = D - LANES
     cdef index pace = count * ROWS * tile.pace
@@ -205,13 +208,11 @@ cdef inline void broad_block(const index count, const Scaling scaling, const Mod
     cdef vec sums[PARTY][ROWS]
     cdef vec centre[PARTY]
     cdef vec factor[PARTY]
-    cdef const real* rows[ROWS]
     cdef vec x
     for a in range(count):
         factor[a] = last if scaling == AT_THE_END else last * load(factors + a * model.step + end)
         centre[a] = load(means + a * D + end) * (last if scaling >= BEFORE else splat(1))
     for p in range(ROWS):
-        rows[p] = row_of(tile, first + p)
         x = load(rows[p] + end)
         for a in range(count):
             sums[a][p] = splat(first_term(scaling, model, k + a) / LANES) - squared_gap(
@@ -237,7 +238,7 @@ cdef inline void broad_block(const index count, const Scaling scaling, const Mod
 
 
 cdef inline void score_party(const index count, const Scaling scaling, const Model* model, index k,
-                             index t, vec last, Tile* tile) noexcept nogil:
+                             index t, const real** rows, vec last, Tile* tile) noexcept nogil:
     """Score DEPTH vectors of rows from t on, for `count` components from k on."""
     cdef vec sums[PARTY * DEPTH * LANES]
     cdef vec score
@@ -245,7 +246,7 @@ cdef inline void score_party(const index count, const Scaling scaling, const Mod
     cdef index a, p
     fetch_quota(&tile.runs)
     for p in range(DEPTH * LANES // ROWS):
-        broad_block(count, scaling, model, k, t * LANES + p * ROWS, last, tile, sums + p * ROWS)
+        broad_block(count, scaling, model, k, rows + p * ROWS, last, tile, sums + p * ROWS)
     for a in range(count):
         for p in range(DEPTH):
             score = lane_sums(sums + (a * DEPTH + p) * LANES)
@@ -258,20 +259,23 @@ cdef inline void score_party(const index count, const Scaling scaling, const Mod
 cdef inline void aligned_in_rows(const Scaling scaling, const Model* model, index first,
                                  index stop, Tile* tile) noexcept nogil:
     cdef real last[LANES]
+    cdef const real* rows[DEPTH * LANES]
     cdef index k, t, count
     for t in range(LANES):
         last[t] = t >= LANES - first_block(model.D, LANES)
     find_rows(tile, model.D)
     for t in range(tile.n_vectors // DEPTH):
+        for k in range(DEPTH * LANES):
+            rows[k] = row_of(tile, t * DEPTH * LANES + k)
         k = first
         while k < stop:
             count = even_block(stop - k, PARTY)
             if count == 1 or PARTY == 1:
-                score_party(1, scaling, model, k, t * DEPTH, load(last), tile)
+                score_party(1, scaling, model, k, t * DEPTH, rows, load(last), tile)
             elif count == 2:
-                score_party(2, scaling, model, k, t * DEPTH, load(last), tile)
+                score_party(2, scaling, model, k, t * DEPTH, rows, load(last), tile)
             else:
-                score_party(PARTY, scaling, model, k, t * DEPTH, load(last), tile)
+                score_party(PARTY, scaling, model, k, t * DEPTH, rows, load(last), tile)
             k += count
 
 
@@ -286,9 +290,10 @@ cdef inline void aligned(const Scaling scaling, const Model* model, index first,
 cdef bint suits_broad(const Source* source, const Model* model) noexcept nogil:
     """Whether transposing a tile would cost more than adding across each score's lanes."""
     cdef index D = model.D
-    cdef double adding = (model.K - model.relative) * (0.7 * LANES + round_up(D, LANES) - D)
+    # Broad blocks also hold fewer components, which costs a little for each feature.
+    cdef double adding = LANES * log2(LANES) / 4 + round_up(D, LANES) - D + 0.04 * D
     return (model.metric != TRIANGULAR and not source.has_holes and LANES > 1 and 2 * D > 3 * LANES
-            and adding <= D * REGISTERS // 16)
+            and (model.K - model.relative) * adding <= D * REGISTERS // 16)
 
 
 cdef void prepare_to_score(Tile* tile, const Source* source, const Model* model) noexcept nogil:

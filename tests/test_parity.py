@@ -135,8 +135,9 @@ def test_restarts_and_warm_starts(name, kind):
 
 @each_class
 @pytest.mark.parametrize("start", SKLEARN_STARTS)
-def test_a_random_stream_is_left_where_scikit_learn_leaves_it(name, start):
-    models = pair(name, init_params=start, n_init=2, max_iter=1)
+@pytest.mark.parametrize("K", [1, 3])
+def test_a_random_stream_is_left_where_scikit_learn_leaves_it(name, start, K):
+    models = pair(name, n_components=K, init_params=start, n_init=2, max_iter=1)
     for model in models:
         model.set_params(random_state=np.random.RandomState(5)).fit(data("iris"))
     assert models[0].random_state.random() == models[1].random_state.random()
@@ -195,3 +196,8 @@ def test_float32_follows_the_float64_fit(name, kind):
         assert getattr(ours, attribute).dtype == np.float32
     assert ours.score_samples(X).dtype == ours.predict_proba(X).dtype == np.float32
     assert ours.score_samples(X.astype(np.float64)).dtype == np.float64
+
+
+@each_type
+def test_the_same_fit_of_one_component(kind):
+    assert_parity(*pair("GaussianMixture", n_components=1, covariance_type=kind), data("wine"))

@@ -8,6 +8,8 @@ import pytest
 from kernels import (
     KERNELS,
     assert_close,
+    assert_same_bits,
+    assert_statistics,
     check_accumulate,
     check_with_whole,
     each_family,
@@ -118,3 +120,42 @@ def test_a_component_that_loses_nearly_all_its_weight_keeps_an_exact_mean(rng, l
     shares = 1 / (1 + np.exp(distance * (distance / 2 - X[:, 0])))
     assert result[1][1] == pytest.approx(shares.mean(), rel=lanes.tolerance, abs=0)
     assert_close(result[2][1], shares @ X / shares.sum(), lanes.tolerance, lanes.name)
+
+
+def radial_pass(lanes, X, model, counts=None, floor=None, threads=1):
+    table, components = lanes.table(X.astype(lanes.dtype), counts), packed(model, "spherical")
+    return lanes.module.accumulate_radially(table, components, floor, threads)
+
+
+@pytest.mark.parametrize(("D", "K"), [(32, 20), (45, 17), (70, 50), (131, 5), (131, 9)])
+@pytest.mark.parametrize(("separation", "offset"), [(0.3, 0), (0.3, 100), (30, 0)])
+def test_spherical_variances_come_from_the_scores(rng, D, K, separation, offset):
+    X, model = problem(40 * K + 3, D, K, "spherical", separation, offset)
+    counts = rng.integers(4, size=len(X)) * 1.0 if K % 2 else None
+    likelihood, truth = oracle.Expectation(X, model).maximise(counts)
+    variances = truth.covariances.diagonal(0, 1, 2).mean(axis=1)
+    expected = likelihood, truth._replace(covariances=variances[:, None, None] * np.eye(D))
+    for lanes in KERNELS:
+        result = radial_pass(lanes, X, model, counts, np.full(D, 1e-2))
+        assert_statistics(result, expected, "DIAGONAL", lanes.tolerance, lanes.name)
+        again = radial_pass(lanes, np.asfortranarray(X), model, counts, np.full(D, 1e-2), 3)
+        assert_same_bits(result, again)
+
+
+@each_kernel
+def test_an_empty_spherical_component_has_no_variance(lanes):
+    X, model = problem(900, 40, 20, "spherical", separation=0.3)
+    model.weights[3] = 0
+    likelihood, weights, means, variances = radial_pass(lanes, X, model)
+    assert np.isfinite(likelihood)
+    assert (weights[3], variances[3].max()) == (0, 0)
+    assert np.array_equal(means[3], model.means[3])
+
+
+@each_kernel
+def test_scores_are_not_trusted_for_a_spherical_component_that_collapses(rng, lanes):
+    X, model = problem(900, 40, 20, "spherical", separation=30)
+    own = np.argmin(oracle.Expectation(X, model).squares, axis=1) == 3
+    assert radial_pass(lanes, X, model) is not None
+    X[own] = rounded(model.means[3] + 0.5 + 1e-4 * rng.normal(size=(own.sum(), 40)))
+    assert radial_pass(lanes, X, model) is None
