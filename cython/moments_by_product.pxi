@@ -70,44 +70,62 @@ cdef inline void add_powers(const bint by_lane, Sums* sums, const Tile* tile,
         start += size
 
 
-cdef inline void add_crowd(const index count, const bint by_lane, Sums* sums, index k,
-                           const real* centre, Tile* tile) noexcept nogil:
-    """Add to `count` components from k on. With fewer than a crowd, several rows go at once."""
-    cdef index j, p, a, b, depth = CROWD // count, across = tile.stride * LANES
+cdef inline void add_crowd_block(const index count, const index span, const bint by_lane,
+                                 Sums* sums, index k, index j, const real* centre,
+                                 Tile* tile) noexcept nogil:
+    """Add `span` features, or vectors of them, from j on to `count` components from k on.
+
+    With fewer than a crowd, several rows go at once.
+    """
+    cdef index p = 0, a, b, c, depth = CROWD // count, across = tile.stride * LANES
     cdef index n = tile.n_vectors * (1 if by_lane else LANES), pace = count * tile.pace
     cdef index width = sums.D if by_lane else sums.width, size = 2 * width + by_lane
     cdef index step = VEC_BYTES if by_lane else tile.row_stride
+    cdef index gap = tile.stride * VEC_BYTES if by_lane else VEC_BYTES
     cdef const real* shares = <real*>tile.scores + k * across
-    cdef const char* x
+    cdef const char* x = (<const char*>tile.x if by_lane else tile.rows) + j * gap
     cdef const char* ahead = tile.ahead
-    cdef vec first[CROWD]
-    cdef vec second[CROWD]
-    cdef vec shift, d, square, share
-    cdef vec* out = (sums.lanes + 1 if by_lane else sums.matrices) + k * size
-    for j in range(width):
-        fetch_quota(&tile.runs)
-        p, x = 0, <const char*>(tile.x + j * tile.stride) if by_lane else tile.rows + j * VEC_BYTES
-        shift = splat(centre[j]) if by_lane else load(centre + j * LANES)
+    cdef vec first[2][CROWD]
+    cdef vec second[2][CROWD]
+    cdef vec shift[2]
+    cdef vec d[2]
+    cdef vec share
+    cdef vec* out = (sums.lanes + 1 if by_lane else sums.matrices) + k * size + j
+    fetch_quota(&tile.runs)
+    for c in range(span):
+        shift[c] = splat(centre[j + c]) if by_lane else load(centre + (j + c) * LANES)
         for a in range(depth * count):
-            first[a], second[a] = splat(0), splat(0)
-        while p < n:
-            ahead = fetch(depth * VEC_BYTES // 2, ahead, depth * pace)
-            for b in range(depth):
-                d = shift - (<const vec*>(x + b * step))[0]
-                square = d * d
-                for a in range(count):
-                    share = (unfused(load(shares + a * across + (p + b) * LANES)) if by_lane
-                             else splat(shares[a * across + p + b]))
-                    first[b * count + a] -= d * share
-                    second[b * count + a] += square * share
-            p, x = p + depth, x + depth * step
+            first[c][a], second[c][a] = splat(0), splat(0)
+    while p < n:
+        ahead = fetch(span * depth * VEC_BYTES // 2, ahead, span * depth * pace)
+        for b in range(depth):
+            for c in range(span):
+                d[c] = shift[c] - (<const vec*>(x + b * step + c * gap))[0]
+            for a in range(count):
+                share = (unfused(load(shares + a * across + (p + b) * LANES)) if by_lane
+                         else splat(shares[a * across + p + b]))
+                for c in range(span):
+                    first[c][b * count + a] -= d[c] * share
+                    second[c][b * count + a] += d[c] * d[c] * share
+        p, x = p + depth, x + depth * step
+    for c in range(span):
         for a in range(count):
             for b in range(1, depth):
-                first[a] += first[b * count + a]
-                second[a] += second[b * count + a]
-            out[a * size + j] += first[a]
-            out[a * size + width + j] += second[a]
+                first[c][a] += first[c][b * count + a]
+                second[c][a] += second[c][b * count + a]
+            out[a * size + c] += first[c][a]
+            out[a * size + width + c] += second[c][a]
     tile.ahead = ahead
+
+
+cdef inline void add_crowd(const index count, const bint by_lane, Sums* sums, index k,
+                           const real* centre, Tile* tile) noexcept nogil:
+    cdef index j = 0, width = sums.D if by_lane else sums.width
+    while REGISTERS > 16 and 2 * count > CROWD and j + 2 <= width:
+        add_crowd_block(count, 2, by_lane, sums, k, j, centre, tile)
+        j += 2
+    for j in range(j, width):
+        add_crowd_block(count, 1, by_lane, sums, k, j, centre, tile)
 
 
 cdef inline void add_crowds(const bint by_lane, Sums* sums, Tile* tile,
