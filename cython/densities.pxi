@@ -5,10 +5,7 @@
 
 cdef enum:
     BUNCH = 3 * REGISTERS // 16  # axis-aligned components in a register block
-    # With features in the lanes: the components in a block, its rows, and its vectors of scores.
-    PARTY = REGISTERS // 8 - 1
-    ROWS = 4 + 4 * (LANES > 2)
-    DEPTH = (ROWS + LANES - 1) // LANES
+    PARTY = REGISTERS // 8 - 1  # and in one of a broad tile
 
 cdef enum Scaling:  # of a feature's difference from an axis-aligned mean
     AT_THE_END  # all features at once
@@ -264,7 +261,7 @@ cdef inline void aligned_in_rows(const Scaling scaling, const Model* model, inde
     for t in range(LANES):
         last[t] = t >= LANES - first_block(model.D, LANES)
     find_rows(tile, model.D)
-    for t in range(tile.n_vectors // DEPTH):
+    for t in range(live_vectors(tile) // DEPTH):
         for k in range(DEPTH * LANES):
             rows[k] = row_of(tile, t * DEPTH * LANES + k)
         k = first
@@ -277,6 +274,9 @@ cdef inline void aligned_in_rows(const Scaling scaling, const Model* model, inde
             else:
                 score_party(PARTY, scaling, model, k, t * DEPTH, rows, load(last), tile)
             k += count
+    for k in range(first, stop):  # padding may stand for any live row
+        for t in range(live_vectors(tile), tile.n_vectors):
+            tile.scores[k * tile.stride + t] = tile.scores[k * tile.stride]
 
 
 cdef inline void aligned(const Scaling scaling, const Model* model, index first, index stop,

@@ -5,6 +5,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 cdef enum:
     LONG_ROW = 16  # features that repay converting a row by vectors
+    LEAD = 8  # columns by which the fetching of scattered values runs ahead of their reading
 
 
 cdef double read_any(const Source* source, const char* address) noexcept nogil:
@@ -74,9 +75,15 @@ cdef void convert_rows(const common_type* data, const Source* source, Tile* tile
                       tile.x + j * LANES * stride + t, stride * VEC_BYTES)
 
 
+cdef inline index lead_from(const Source* source, index j) noexcept nogil:
+    """In bytes; zero at the last columns, and where a row's values share cache lines."""
+    return LEAD * source.column_stride * (j + LEAD < source.n_features
+                                          and not -64 <= source.column_stride <= 64)
+
+
 cdef void read_rows(const common_type* data, const Source* source, Tile* tile,
                     bint consecutive) noexcept nogil:
-    cdef index j, p, n = tile.n_vectors * LANES
+    cdef index j, p, lead, n = tile.n_vectors * LANES
     cdef const index* offsets = tile.offsets
     cdef const char* first
     cdef real* out
@@ -89,9 +96,12 @@ cdef void read_rows(const common_type* data, const Source* source, Tile* tile,
             first += offsets[0]
             for p in range(n):
                 out[p] = <real>(<const common_type*>first)[p]
-        else:
-            for p in range(n):
-                out[p] = <real>(<const common_type*>(first + offsets[p]))[0]
+            continue
+        lead = lead_from(source, j)
+        for p in range(n if lead else 0):
+            prefetch(first + offsets[p] + lead)
+        for p in range(n):
+            out[p] = <real>(<const common_type*>(first + offsets[p]))[0]
 
 
 cdef inline bint is_native(const Source* source) noexcept nogil:
@@ -120,9 +130,12 @@ cdef inline void gather_columns(const index count, const Source* source, index f
     cdef const index* offsets = tile.offsets
     cdef const char* row
     cdef real* out = column(tile, first)
+    cdef index lead = lead_from(source, first)
     for p in range(tile.n_vectors * LANES // 2):
         for b in range(2):
             row = data + offsets[2 * p + b]
+            for j in range(count if lead else 0):
+                prefetch(row + j * across + lead)
             for j in range(count):
                 memcpy(out + j * step + 2 * p + b, row + j * across, sizeof(real))
 
@@ -346,6 +359,19 @@ cdef bint load_tile(const Source* source, index start, index stop, Tile* tile) n
     return True
 
 
+cdef void read_long_rows(const Source* source, Tile* tile) noexcept nogil:
+    """As `read_at_offsets`, but the padding, which may be most of the tile, is not read."""
+    cdef index j, t, n_vectors = tile.n_vectors, n_live = live_vectors(tile)
+    tile.n_vectors = n_live
+    read_at_offsets(source, tile, False)
+    if tile.broad:
+        find_rows(tile, source.n_features)
+    for j in range(0 if tile.broad else source.n_features):
+        for t in range(n_live, n_vectors):
+            tile.x[j * tile.stride + t] = tile.x[j * tile.stride]
+    tile.n_vectors = n_vectors
+
+
 cdef void load_rows(const Source* source, const index* rows, index n, Tile* tile) noexcept nogil:
     """Read n distinct rows, without their weights."""
     cdef index p
@@ -363,5 +389,7 @@ cdef void load_rows(const Source* source, const index* rows, index n, Tile* tile
         tile.rows, tile.row_stride = source.data, SCATTERED
         for p in range(n):  # the processor takes it from there
             fetch_run(<const char*>row_of(tile, p), min(source.n_features * REAL_BYTES + 63, 320))
+    elif source.n_features >= LONG_ROW:
+        read_long_rows(source, tile)
     else:
         read_at_offsets(source, tile, False)
