@@ -6,6 +6,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 cdef enum:
     LONG_ROW = 16  # features that repay converting a row by vectors
     LEAD = 8  # columns by which the fetching of scattered values runs ahead of their reading
+    MANY_COLUMNS = 160  # of which a tile, fetched during the last, is no longer all at hand
 
 
 cdef double read_any(const Source* source, const char* address) noexcept nogil:
@@ -230,7 +231,8 @@ cdef void read_at_offsets(const Source* source, Tile* tile, bint consecutive) no
 cdef void read_columns_as_rows(const Source* source, const char* first, Tile* tile) noexcept nogil:
     cdef index j, p, t, outer, inner, D = source.n_features, n = tile.n_vectors
     cdef index across = source.column_stride, width = ceil_div(D, LANES), step = width * VEC_BYTES
-    cdef bint by_rows = across % 1024 != 0  # or the columns would evict one another from the cache
+    # Otherwise the columns would evict one another from the cache.
+    cdef bint by_rows = across % 1024 != 0 and D < MANY_COLUMNS
     cdef char* out = <char*>tile.copy
     for p in range(n * LANES if D % LANES else 0):  # left unset, padding may hold slow denormals
         (<vec*>(out + (p + 1) * step))[-1] = splat(0)
@@ -238,6 +240,8 @@ cdef void read_columns_as_rows(const Source* source, const char* first, Tile* ti
         for inner in range(width if by_rows else n):
             t = outer if by_rows else inner
             j = min((inner if by_rows else outer) * LANES, D - LANES)
+            for p in range(LANES if D >= MANY_COLUMNS else 0):
+                prefetch(first + (j + p + 2 * LEAD) * across + t * VEC_BYTES + 63)
             transpose(first + j * across + t * VEC_BYTES, across,
                       out + t * LANES * step + j * sizeof(real), step)
     tile.rows, tile.row_stride = out, step
@@ -252,6 +256,8 @@ cdef void read_consecutive(const Source* source, index start, Tile* tile) noexce
         read_columns_as_rows(source, first, tile)
     elif down == sizeof(real):
         for j in range(D):
+            if D >= MANY_COLUMNS:
+                fetch_run(first + (j + 2 * LEAD) * across + 63, n * VEC_BYTES)
             for t in range(n):
                 x[j * stride + t] = (<const vec*>(first + j * across))[t]
     elif down == 2 * sizeof(real) and across == sizeof(real) and D == 2:
