@@ -1,4 +1,4 @@
-"""Many wide spherical components take their variances from their scores, and the fit is the same."""
+"""Many wide spherical components take their variances from their scores: the fit is the same."""
 
 import numpy as np
 import oracle

@@ -190,7 +190,7 @@ class ArrayRows(Rows):
         module, table = self.lanes(narrow)
         found: tuple[float, np.ndarray, np.ndarray, np.ndarray] | None
         found = module.accumulate_radially(table, components, floor, self.threads)
-        return found and Statistics(self.survey.total_weight, *found, narrow)
+        return None if found is None else Statistics(self.survey.total_weight, *found, narrow)
 
     def _expect_with_holes(
         self, components: Components, moments: Moments, floor: np.ndarray, whole: Statistics

@@ -13,7 +13,8 @@ def column_names(X: Any) -> list[str] | None:
     columns = getattr(X, "columns", None)
     if columns is None:
         return None
-    names = list(columns)
+    # Iterating over a pandas index of text takes a microsecond a name.
+    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
     return names if all(isinstance(name, str) for name in names) else None
 
 
@@ -94,7 +95,7 @@ def as_numbers(values: Any) -> np.ndarray:
 
 
 def _frame_as_numbers(frame: Any) -> np.ndarray:
-    types = set(frame.dtypes)
+    types = set(frame.dtypes.tolist())
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in types):
         return frame.to_numpy(np.result_type(*types) if types else np.float64)
     single = all(str(dtype).lower() == "float32" for dtype in types)

@@ -67,7 +67,7 @@ class Rows(ABC):
         """One pass. Variances below `floor` need not be accurate; `wide` forbids float32 lanes."""
 
     def expect(self, components: Components, family: Family, floor: np.ndarray) -> Statistics:
-        """A fit's E-step: it may use what earlier passes learnt, and skip what the family ignores."""
+        """A fit's E-step. It may use what earlier ones learnt, and skip what the family ignores."""
         return self.accumulate(components, family.moments, floor)
 
     @abstractmethod
