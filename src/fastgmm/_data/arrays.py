@@ -188,9 +188,11 @@ class ArrayRows(Rows):
     def _expect_radially(self, components: Components, floor: np.ndarray) -> Statistics | None:
         narrow = self.fits_float32 and components.narrow
         module, table = self.lanes(narrow)
-        found: tuple[float, np.ndarray, np.ndarray, np.ndarray] | None
         found = module.accumulate_radially(table, components, floor, self.threads)
-        return None if found is None else Statistics(self.survey.total_weight, *found, narrow)
+        if found is None:
+            return None
+        likelihood, weights, means, variances = found
+        return Statistics(self.survey.total_weight, likelihood, weights, means, variances, narrow)
 
     def _expect_with_holes(
         self, components: Components, moments: Moments, floor: np.ndarray, whole: Statistics
