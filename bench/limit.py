@@ -66,10 +66,11 @@ def reading_seconds(problem: Problem) -> float:
 
 
 def limit_seconds(problem: Problem) -> float:
-    """Of an iteration; NaN for tied and spherical covariances, which have not been counted."""
+    """Of an iteration; NaN for tied covariances, which have not been counted."""
     n_rows, width = problem.X.shape
-    counted = {"full": width * (width + 1) + 5 * width + 22, "diag": 4 * width + 22}
-    operations = n_rows * problem.n_components * counted.get(problem.covariance_type, math.nan)
+    counted = {"full": width * (width + 6), "diag": 4 * width, "spherical": 2 * width}
+    each = counted.get(problem.covariance_type, math.nan) + 22
+    operations = n_rows * problem.n_components * each
     lanes = 2 if problem.X.dtype == "float32" else 1
     return float(operations / (lanes * multiply_add_rate()))
 
@@ -78,7 +79,8 @@ def scoring_seconds(problem: Problem) -> float:
     """The same for the squared distances alone."""
     (n_rows, width), K = problem.X.shape, problem.n_components
     whitenings = {"full": K, "tied": 1}.get(problem.covariance_type, 0)
-    operations = n_rows * (whitenings * width * (width + 1) / 2 + 2 * K * width)
+    terms = 2 if problem.covariance_type in ("full", "diag") else 1
+    operations = n_rows * (whitenings * width * (width + 1) / 2 + terms * K * width)
     return float(operations * problem.X.itemsize / 8 / multiply_add_rate())
 
 
@@ -95,6 +97,6 @@ def limit_note() -> str:
         return "The arithmetic limit is unknown: measuring it needs a C compiler."
     return (
         "The arithmetic limit is an estimate: D(D+1) + 5D + 22 operations a row and component "
-        f"(diag: 4D + 22), at the measured {multiply_add_rate() / 1e9:.0f} billion multiply-adds "
-        "a second (twice that in float32)."
+        f"(diag: 4D + 22; spherical: 2D + 22), at the measured {multiply_add_rate() / 1e9:.0f} "
+        "billion multiply-adds a second (twice that in float32)."
     )

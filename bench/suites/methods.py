@@ -22,15 +22,18 @@ from .iteration import REACHABLE_SHARE, SHARE
 SIZES = ((100_000, 3, 5), (30_000, 16, 16), (2000, 10, 3), (10_000, 128, 5))
 SHAPES = [Shape(*size, kind) for size in SIZES for kind in COVARIANCE_TYPES]
 # The hardest that we know.
-SHAPES += [Shape(5000, 300, 3), Shape(10_000, 300, 20, "diag"), Shape(5000, 784, 10, "diag")]
+WIDE = Shape(10_000, 300, 20, "diag")
+SHAPES += [Shape(5000, 300, 3), WIDE, Shape(5000, 784, 10, "diag")]
+SHAPES += [WIDE._replace(covariance_type="spherical")]
 METHODS = ("predict", "predict_proba", "score_samples")
 TARGET, MEAN_TARGET = 8, 15
 NOTE = (
     "`fit` has scikit-learn's settings and seed. The other methods run on one and the same model "
     "in both libraries, and their whole outputs are compared. Their limit counts only the squared "
-    "distances: 2D multiply-adds a row and component, and D(D+1)/2 for each matrix. That of `fit` "
-    "counts its EM iterations, and D for each distance in scikit-learn's k-means. Where a target "
-    f"would need over {REACHABLE_SHARE:.0%} of it, that share is the target."
+    "distances: 2D multiply-adds a row and component (tied and spherical: D), and D(D+1)/2 for "
+    "each matrix. That of `fit` counts its EM iterations, and D for each distance in "
+    f"scikit-learn's k-means. Where a target would need over {REACHABLE_SHARE:.0%} of it, that "
+    "share is the target."
 )
 
 
@@ -75,8 +78,15 @@ def add_rows(table: Table, case: Case, with_peer: bool, options: Options) -> Non
         add_row(table, label, seconds(runs), check, limit)
 
 
+def column_major(case: Case) -> Case:
+    """As a DataFrame holds its values."""
+    label = f"{case.label}, column-major"
+    return case._replace(label=label, load=lambda: np.asfortranarray(case.load()))
+
+
 def run(report: Report, options: Options) -> None:
     with report.table("The estimator's methods", NOTE) as table:
-        for case in options.cases(SHAPES):
+        columns = [] if options.own_cases else [column_major(options.sized(WIDE).case())]
+        for case in options.cases(SHAPES) + columns:
             add_rows(table, case, report.has(SKLEARN), options)
         table.add_mean(MEAN_TARGET)
