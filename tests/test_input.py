@@ -71,8 +71,9 @@ def test_every_form_of_rows_and_weights_gives_the_same_bits(rng, form):
 
 
 @pytest.mark.parametrize("form", ["big-endian", "reversed", "fortran", "unaligned"])
-def test_long_rows_in_any_form_get_the_same_start(form):
-    rows = oracle.blobs(1000, 70, 3)
+@pytest.mark.parametrize("D", [70, 171])
+def test_long_rows_in_any_form_get_the_same_start(form, D):
+    rows = oracle.blobs(1000, 3, D)
     start = {"n_components": 8, "covariance_type": "diag", "init_params": "kmeans", "max_iter": 1}
     assert_same_fit(fitted(rows=FORMS[form](rows), **start), fitted(rows=rows, **start), 0)
 
