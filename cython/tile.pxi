@@ -56,7 +56,7 @@ cdef inline index glancing_vectors(index D) noexcept nogil:
 
 cdef inline index live_vectors(const Tile* tile) noexcept nogil:
     """Those that hold more than padding, in whole blocks of a broad tile."""
-    return round_up(ceil_div(tile.n_rows, LANES), DEPTH)
+    return min(round_up(ceil_div(tile.n_rows, LANES), DEPTH), tile.n_vectors)
 
 
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
