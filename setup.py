@@ -34,6 +34,7 @@ GNU_FLAGS = [
     "-Wno-uninitialized",
     "-Wno-maybe-uninitialized",
 ]
+QUICK = "-O1"  # for test builds that would take four times as long to compile
 # GCC spills vectors as if Windows aligned the stack for them, which it does not.
 MINGW_FLAGS = ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"]
 DIRECTIVES = (
@@ -89,7 +90,9 @@ class BuildVariants(build_ext):
         else:
             linking = ["-fopenmp"] * openmp
             if os.environ.get("FASTGMM_CHECKED") == "1":
-                linking += ["-fsanitize=address", "-g1", "-O1"]  # compiles four times as fast
+                linking += ["-fsanitize=address", "-g1", QUICK]
+            elif os.environ.get("FASTGMM_DEFINE") == "FASTGMM_WIDEST":
+                linking += [QUICK]
             compiling = GNU_FLAGS + linking
         if self.compiler.compiler_type == "mingw32":
             compiling += MINGW_FLAGS
