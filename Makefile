@@ -50,10 +50,10 @@ wheel: $(VENV)/.with-wheel
 test-checked: $(VENV)/.with-build $(VENV)/.with-test
 	$(RUN) scripts/test_build.sh checked $(ARGS)
 
-test-builds: $(VENV)/.with-build $(VENV)/.with-test setup
-	$(RUN) scripts/test_build.sh no-openmp $(ARGS)
-	$(RUN) scripts/test_build.sh one-lane $(ARGS)
-	$(RUN) scripts/test_build.sh widest $(ARGS)
+test-builds: test-build-no-openmp test-build-widest test-build-one-lane
+
+test-build-%: $(VENV)/.with-build $(VENV)/.with-test setup
+	$(RUN) scripts/test_build.sh $* $(ARGS)
 
 test-clang: $(VENV)/.with-build $(VENV)/.with-test
 	$(RUN) scripts/test_build.sh clang $(ARGS)
