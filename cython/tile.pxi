@@ -4,8 +4,8 @@ cdef enum:
     STRIP = 3  # vectors of rows in a register block
     STEP = 2 * STRIP  # a tile's vectors come in multiples of this
     SCATTERED = 0  # for a stride: the rows lie at their offsets
-    ROWS = 4 + 4 * (LANES > 2)  # in a register block of a broad tile
-    DEPTH = (ROWS + LANES - 1) // LANES  # the vectors that hold their scores
+    ROWS = 2 + 2 * (LANES > 1) + 4 * (LANES > 2)  # in a register block of a broad tile
+    DEPTH = (ROWS + LANES - 1) // LANES  # the vectors that hold their scores; it divides STEP
 
 cdef struct Tile:
     # Lanes are rows: feature j of the tile's row p is element p of the vectors at x + j * stride.
@@ -56,7 +56,7 @@ cdef inline index glancing_vectors(index D) noexcept nogil:
 
 cdef inline index live_vectors(const Tile* tile) noexcept nogil:
     """Those that hold more than padding, in whole blocks of a broad tile."""
-    return min(round_up(ceil_div(tile.n_rows, LANES), DEPTH), tile.n_vectors)
+    return round_up(ceil_div(tile.n_rows, LANES), DEPTH)
 
 
 cdef inline real* column(const Tile* tile, index feature) noexcept nogil:
